@@ -54,7 +54,7 @@ if(CUMEMLAB_BUILD_EXPERIMENTS)
     # Debian 12's FindCUDAToolkit fails without this library, which newer toolkits lack and nothing here uses.
     add_library(CUDA::nvToolsExt INTERFACE IMPORTED)
   endif()
-  find_package(CUDAToolkit 12.9 REQUIRED)
+  find_package(CUDAToolkit 12.2 REQUIRED)
   add_subdirectory(experiments)
 endif()
 add_subdirectory(explain)

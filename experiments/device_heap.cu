@@ -63,8 +63,9 @@ int main(int argc, char** argv) {
   experiment.add_reading("resize_after_use", unit::outcome, "Raising the limit afterwards");
 
   experiment.add_meter_control();
-  for (const auto& [uses, mib] :
-       {std::pair{"malloc", 0}, {"malloc", 64}, {"malloc", 256}, {"printf", 0}, {"printf", 64}}) {
+  const std::pair<const char*, int> limits[] = {
+      {"malloc", 0}, {"malloc", 64}, {"malloc", 256}, {"printf", 0}, {"printf", 64}};
+  for (const auto& [uses, mib] : limits) {
     experiment.add_case(uses + ("_" + (mib > 0 ? std::to_string(mib) : "default")), NAMED(first_use))
         .with("uses", uses)
         .with("limit_mib", mib)

@@ -201,7 +201,8 @@ int main(int argc, char** argv) {
   experiment.add_case("null_stream_kernel", NAMED(null_stream_kernel));
   experiment.add_case("stack_limit", NAMED(set_stack_limit));
   experiment.add_case("cache_config", NAMED(set_cache_config));
-  for (const auto& [gate, witness] : {std::pair{0, 0}, {0, 4}, {4096, 4096}, {4096, 200000}}) {
+  const std::pair<int, int> shared_bytes[] = {{0, 0}, {0, 4}, {4096, 4096}, {4096, 200000}};
+  for (const auto& [gate, witness] : shared_bytes) {
     experiment
         .add_case("shared_" + std::to_string(gate) + "_" + std::to_string(witness),
                   NAMED(shared_memory_switch))

@@ -73,7 +73,8 @@ int main(int argc, char** argv) {
   experiment.add_control("hundred_launches", NAMED(fill_queue)).with("launches", 100);
   experiment.add_case("default", NAMED(fill_queue));
   experiment.add_case("context_default", NAMED(context_size));
-  for (const auto& [name, scale] : {std::pair{"quarter", "0.25x"}, {"fourfold", "4x"}}) {
+  const std::pair<const char*, const char*> scales[] = {{"quarter", "0.25x"}, {"fourfold", "4x"}};
+  for (const auto& [name, scale] : scales) {
     experiment.add_case(name, NAMED(fill_queue)).with_variable("CUDA_SCALE_LAUNCH_QUEUES", scale);
     experiment.add_case(std::string("context_") + name, NAMED(context_size))
         .with_variable("CUDA_SCALE_LAUNCH_QUEUES", scale);

@@ -24,7 +24,10 @@ void same_module(probe::state& state) {
   const std::string before = state.word("before");
   probe::record_order(state, [&](probe::trial& trial) {
     const kernel fresh = next_kernel();
-    const auto launch = [&] { CHECK(cudaLaunchKernel(fresh, 1, 1, nullptr, 0, trial.third)); };
+    const auto launch = [&] {
+      fresh<<<1, 1, 0, trial.third>>>();
+      CHECK(cudaGetLastError());
+    };
     cudaFuncAttributes attributes{};
     if (before == "preload") CHECK(cudaFuncGetAttributes(&attributes, fresh));
     if (before == "launch") launch();
