@@ -85,3 +85,10 @@ def test_a_program_with_many_libraries_is_all_but_explained(tmp_path, monkeypatc
     reserved, marks = explain(tmp_path, sys.executable, program, "many_libraries")
     assert total(marks["after"], item="plain", owner="PyTorch") == reserved
     assert abs(total(marks["after"], item="unexplained")) <= marks["after"]["meter"] / 100
+
+
+def test_host_memory_does_not_follow_the_number_of_launches():
+    done = cumemlab("explain", "--", BUILD / "explain/tests/launches")
+    print(done.stdout)
+    assert "unexplained" in done.stderr
+    assert int(done.stdout) < 2 * MIB

@@ -30,7 +30,7 @@ struct state {
   void skip(const std::string& reason) { throw std::runtime_error(reason); }
 };
 
-// Device 0 as NVML counts, which is CUDA's  on a machine with one GPU.
+// Device 0 as NVML counts, which is CUDA's on a machine with one GPU.
 struct nvml {
   void *library = dlopen("libnvidia-ml.so.1", RTLD_LAZY), *device = nullptr;
   template <typename... Arguments>
@@ -38,7 +38,11 @@ struct nvml {
     if (library == nullptr) throw std::runtime_error("there is no NVML");
     return reinterpret_cast<int (*)(Arguments...)>(dlsym(library, name))(arguments...);
   }
-  nvml() { CHECK(call("nvmlInit_v2")), CHECK(call("nvmlDeviceGetHandleByIndex_v2", 0, &device)); }
+  nvml() {
+    int count = 0;
+    CHECK(cudaGetDeviceCount(&count));  // Starts the driver, which takes a few MiB without any context.
+    CHECK(call("nvmlInit_v2")), CHECK(call("nvmlDeviceGetHandleByIndex_v2", 0, &device));
+  }
   std::optional<long long> device_used() const {
     long long version_total_reserved_free_used[5] = {40 | 2 << 24};
     return CHECK(call("nvmlDeviceGetMemoryInfo_v2", device, version_total_reserved_free_used)),

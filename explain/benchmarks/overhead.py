@@ -13,9 +13,6 @@ def time_loops() -> dict[str, float]:
     import torch  # type: ignore[import-not-found, unused-ignore]
 
     def seconds(step: Callable[[], object], count: int) -> float:
-        for _ in range(count // 10):
-            step()
-        torch.cuda.synchronize()
         start = time.perf_counter()
         for _ in range(count):
             step()
@@ -24,7 +21,8 @@ def time_loops() -> dict[str, float]:
 
     tiny = torch.zeros(1, device="cuda")
     large = torch.randn(8192, 8192, device="cuda", dtype=torch.bfloat16)
-    return {"add_": seconds(lambda: tiny.add_(1), 200_000), "GEMM": seconds(lambda: large @ large, 400)}
+    loops = {"add_": (lambda: tiny.add_(1), 10_000), "GEMM": (lambda: large @ large, 20)}
+    return {name: statistics.median(seconds(*loop) for _ in range(21)) for name, loop in loops.items()}
 
 
 def run_loops(prefix: list[str]) -> dict[str, float]:

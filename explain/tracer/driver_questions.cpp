@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "tracer/system.hpp"
+#include "tracer/tracer_entry.hpp"
 
 namespace cumemlab::explain {
 namespace {
@@ -58,6 +59,8 @@ driver_questions::driver_questions() : driver_(new functions) {
 }
 
 void driver_questions::answer_for_ever() {
+  // These calls have callbacks too, which would wait for the lock that the asker holds.
+  const tracer_entry entry;
   std::unique_lock lock(mutex_);
   for (;;) {
     changed_.wait(lock, [this] { return question_ != nullptr; });

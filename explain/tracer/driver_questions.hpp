@@ -36,7 +36,7 @@ class driver_questions {
   std::optional<counters> counters_of(int device, const watched_memory& watched,
                                       std::chrono::milliseconds patience);
   std::optional<bool> is_capturing(handle context, handle stream);
-  // Before a context, pool or stream is destroyed, which a late question may still be about.
+  // While a late question is open no other is taken, and what it is about must not be destroyed.
   void wait_until_idle();
 
  private:

@@ -9,6 +9,7 @@
 #include "cumemlab.h"
 #include "tracer/subscription.hpp"
 #include "tracer/system.hpp"
+#include "tracer/tracer_entry.hpp"
 
 namespace cumemlab::explain {
 namespace {

@@ -69,6 +69,11 @@ bool recorder::read(int device, std::chrono::milliseconds patience) {
   return false;
 }
 
+void recorder::end_call(const events::call_ended& call) {
+  record(call);
+  if (call.clean) devices_.at(call.device).unexplained = unexplained(call.device);
+}
+
 void recorder::publish(int device, occasion why, const std::string& label) {
   ledger now = account_.ledger_of(device);
   ledger& published = devices_.at(device).published;

@@ -31,6 +31,8 @@ class recorder {
   // Reads the meter, and the driver's counters if the events so far do not account for it. Says whether
   // the reading is complete.
   bool read(int device, std::chrono::milliseconds patience = std::chrono::milliseconds(200));
+  // Follows a reading, and charges what that left unexplained.
+  void end_call(const events::call_ended& call);
   // Writes the ledger to the journal: a change only if there is one.
   void publish(int device, occasion why = occasion::change, const std::string& label = "");
 

@@ -14,6 +14,7 @@
 #include "tracer/caller.hpp"
 #include "tracer/calls.hpp"
 #include "tracer/system.hpp"
+#include "tracer/tracer_entry.hpp"
 
 namespace cumemlab::explain {
 namespace {

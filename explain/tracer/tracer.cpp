@@ -92,8 +92,7 @@ void tracer::leave(call& made, int status) {
   const bool complete =
       kind.item == item::base && made.clean ? recorder.read(*made.device, 5s) : recorder.read(*made.device);
   if (kind.cost == cost::measured) {
-    recorder.record(events::call_ended{*made.device, made.context, kind.item, made.owner,
-                                       made.clean && complete && alone});
+    recorder.end_call({*made.device, made.context, kind.item, made.owner, made.clean && complete && alone});
   }
   if (out_of_memory) {
     recorder.publish(*made.device, occasion::failure, failure_label(made));
@@ -132,6 +131,7 @@ std::vector<ledger> tracer::ledgers(const char* mark, bool last) {
   for (const int device : recorder.known_devices()) {
     if (!stopped) {
       const turns::ticket turn = turns.take(lock, device, true, 500ms);
+      recorder.driver().wait_until_idle();
       recorder.change_watched(device);
       recorder.read(device);
       turns.finish(turn);

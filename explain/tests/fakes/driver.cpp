@@ -17,8 +17,8 @@ namespace {
 constexpr auto names = std::to_array<const char*>(
     {"invalid", "cuDevicePrimaryCtxRetain", "cuMemAlloc_v2", "cuMemFree_v2", "cuMemAllocAsync_ptsz",
      "cuMemFreeAsync", "cuStreamCreate", "cuGraphInstantiateWithFlags", "cuLaunchKernel",
-     "cuStreamBeginCapture_v2", "cuStreamEndCapture", "cuMemCreate", "cuMemMap", "cuMemRelease",
-     "cuMemUnmap"});
+     "cuStreamBeginCapture_v2", "cuStreamEndCapture", "cuMemCreate", "cuMemMap", "cuMemRelease", "cuMemUnmap",
+     "cuDeviceGetDefaultMemPool"});
 
 struct gpu {
   std::atomic<long long> own, others, pool, graph_pool, stack;
@@ -178,7 +178,11 @@ CUresult cuCtxSetCurrent(CUcontext current) {
 CUresult cuCtxGetLimit(size_t* to, CUlimit which) {
   return answer(to, which == CU_LIMIT_STACK_SIZE ? gpus.at(device).stack.load() : 8 << 20);
 }
-CUresult cuDeviceGetDefaultMemPool(CUmemoryPool*, CUdevice index) { return answer(&device, index); }
+CUresult cuDeviceGetDefaultMemPool(CUmemoryPool* pool, CUdevice index) {
+  answer(&device, index);
+  call("cuDeviceGetDefaultMemPool", cuDeviceGetDefaultMemPool_params{pool, index}, takes(0));
+  return CUDA_SUCCESS;
+}
 CUresult cuMemPoolGetAttribute(CUmemoryPool, CUmemPool_attribute, void* to) {
   return answer(static_cast<long long*>(to), gpus.at(device).pool);
 }
