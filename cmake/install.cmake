@@ -32,6 +32,16 @@ foreach(library IN LISTS bundled)
   endif()
 endforeach()
 
+# The licences of what is copied or compiled in, from where Debian and Ubuntu keep them.
+foreach(library benchmark:libbenchmark-dev CLI11:libcli11-dev fmt:libfmt-dev nlohmann_json:nlohmann-json3-dev)
+  string(REPLACE ":" ";" library ${library})
+  list(POP_FRONT library name package)
+  if(EXISTS /usr/share/doc/${package}/copyright)
+    file(REAL_PATH /usr/share/doc/${package}/copyright licence)
+    install(FILES ${licence} DESTINATION share/doc/cumemlab/licences RENAME ${name})
+  endif()
+endforeach()
+
 set(CPACK_GENERATOR TGZ)
 set(CPACK_PACKAGE_FILE_NAME cumemlab-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 include(CPack)

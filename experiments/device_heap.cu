@@ -1,8 +1,10 @@
 // malloc and printf in a kernel work from buffers that the driver reserves when such a kernel is first
-// used. From then on their sizes are fixed: a heap that has proved too small cannot be enlarged.
+// used. From then on their sizes are fixed: a heap that has proved too small cannot be enlarged. Far more
+// is taken earlier, by loading a module that merely contains a call to malloc, printf or assert.
 
 #include <cstdio>
 
+#include "probe/driver_api.hpp"
 #include "probe/probe.hpp"
 
 __global__ void allocate(long long bytes, int* succeeded) {
@@ -31,7 +33,7 @@ void first_use(probe::state& state) {
   const bool heap = state.word("uses") == "malloc";
   const cudaLimit limit = heap ? cudaLimitMallocHeapSize : cudaLimitPrintfFifoSize;
   probe::pinned<int> flag;
-  plain<<<1, 1>>>(flag);
+  plain<<<1, 1>>>(flag);  // Loads this module, whose cost is the subject of load_module.
   CHECK(cudaDeviceSynchronize());
   flag.value() = 0;
   meter.zero();
@@ -49,11 +51,39 @@ void first_use(probe::state& state) {
   state.record("resize_after_use", set_limit(limit, 512));
 }
 
+// In PTX, so that each case has a module of its own.
+std::string module_calling(const std::string& calls) {
+  std::string declarations, body;
+  const auto add = [&](const char* name, const char* declaration, const char* call) {
+    if (calls != name && calls != "all") return;
+    declarations += std::string(".extern .func ") + declaration + ";\n";
+    body += std::string("{ .param .b64 a, b, c, d; .param .b32 n; call ") + call + "; }\n";
+  };
+  add("printf", "(.param .b32 n) vprintf(.param .b64 a, .param .b64 b)", "(n), vprintf, (a, b)");
+  add("assert", "__assertfail(.param .b64 a, .param .b64 b, .param .b32 n, .param .b64 c, .param .b64 d)",
+      "__assertfail, (a, b, n, c, d)");
+  add("malloc", "(.param .b64 a) malloc(.param .b64 b)", "(a), malloc, (b)");
+  return ".version 7.0\n.target sm_50\n.address_size 64\n" + declarations +
+         ".visible .entry never_launched() {\n" + body + "ret; }\n";
+}
+
+void load_module(probe::state& state) {
+  probe::meter meter(state);
+  probe::require_free(1024 * probe::mib);
+  CUmodule module = nullptr;
+  CHECK(DRIVER(cuModuleLoadData)(&module, module_calling(state.word("calls")).c_str()));
+  meter.total("module_loaded");
+  CHECK(DRIVER(cuModuleUnload)(module));
+  meter.total("module_unloaded");
+}
+
 int main(int argc, char** argv) {
   using probe::unit;
   probe::experiment experiment("device_heap",
                                "malloc and printf in a kernel reserve memory that cannot be resized");
   experiment.add_choice("uses", {"malloc", "printf"}, "What the kernel calls");
+  const std::vector<std::string> calls{"nothing", "printf", "assert", "malloc", "all"};
+  experiment.add_choice("calls", calls, "What a kernel that is never launched would call");
   experiment.add_number("limit_mib", 0, 0, 512, "The size to set before the first use; 0 leaves it alone");
   experiment.add_reading("resize_before_use", unit::outcome, "Setting the limit before the first use");
   experiment.add_reading("limit", unit::bytes, "The limit that the driver reports");
@@ -61,6 +91,8 @@ int main(int argc, char** argv) {
   experiment.add_reading("after_use", unit::bytes, "Held after it has run");
   experiment.add_reading("malloc_32_mib", unit::outcome, "Its request for 32 MiB");
   experiment.add_reading("resize_after_use", unit::outcome, "Raising the limit afterwards");
+  experiment.add_reading("module_loaded", unit::bytes, "Held once the module is loaded");
+  experiment.add_reading("module_unloaded", unit::bytes, "Held after it is unloaded");
 
   experiment.add_meter_control();
   const std::pair<const char*, int> limits[] = {
@@ -69,6 +101,11 @@ int main(int argc, char** argv) {
     experiment.add_case(uses + ("_" + (mib > 0 ? std::to_string(mib) : "default")), NAMED(first_use))
         .with("uses", uses)
         .with("limit_mib", mib)
+        .with_variable("CUDA_MODULE_LOADING", "LAZY");
+  }
+  for (const std::string& call : calls) {
+    experiment.add_case("contains_" + call, NAMED(load_module))
+        .with("calls", call)
         .with_variable("CUDA_MODULE_LOADING", "LAZY");
   }
   return experiment.run(argc, argv);

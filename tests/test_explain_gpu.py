@@ -13,7 +13,13 @@ if doctor.returncode == 77 or not (BUILD / "explain/tests/planted").exists():
     pytest.skip("there is no GPU, or no CUPTI in this build", allow_module_level=True)
 
 MIB = 1 << 20
+TORCH_PROGRAMS = PROJECT / "explain/tests/gpu/torch_programs.py"
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is missing")
+
+
+@pytest.fixture(autouse=True)
+def python_module(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(PROJECT / "explain/python"), prepend=":")
 
 
 def corpus_reading(experiment, case, name):
@@ -47,6 +53,8 @@ def from_corpus():
     return {
         "streams": corpus_reading("stream_memory", "streams", "held[live=1000]"),
         "graphs": corpus_reading("graph_reservation", "nodes_10000", "after_launch"),
+        "heap": corpus_reading("device_heap", "malloc_64", "after_use"),
+        "code": 32 * MIB + corpus_reading("device_heap", "contains_malloc", "module_loaded"),
     }
 
 
@@ -63,28 +71,34 @@ def company(request, from_corpus):
 def test_planted_amounts_come_out_within_one_step_of_the_meter(tmp_path, from_corpus, company):
     resident_threads, marks = explain(tmp_path, BUILD / "explain/tests/planted")
     planted = {"plain": 60, "rounding": 20, "pool": 100, "pool_idle": 28, "graph_pool": 256, "vmm": 48}
-    planted |= {"arrays": 16, "code": 32, "heap": 64, "base": 0, "unexplained": 0}
+    planted |= {"arrays": 16, "base": 0, "unexplained": 0}
     expected = {item: size * MIB for item, size in planted.items()} | from_corpus
     expected["stack"] = (4096 - 1024) * resident_threads
     assert {item: change(marks, item=item) for item in expected} == pytest.approx(expected, abs=2 * MIB)
 
 
 @needs_torch
-def test_the_first_matmul_is_on_the_account_of_cublas(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(PROJECT / "explain/python"))
-    _, marks = explain(
-        tmp_path, sys.executable, PROJECT / "explain/tests/gpu/torch_programs.py", "first_matmul"
-    )
-    assert change(marks, owner="cuBLAS") == corpus_reading("context_growth", "lazy", "handle")
+def test_the_first_matmul_is_on_the_account_of_cublas(tmp_path):
+    _, marks = explain(tmp_path, sys.executable, TORCH_PROGRAMS, "first_matmul")
+    taken = sum(change(marks, owner="cuBLAS", item=item) for item in ("plain", "rounding", "streams"))
+    assert taken == corpus_reading("context_growth", "lazy", "handle")
+    assert change(marks, item="unexplained") == 0
 
 
 @needs_torch
-def test_a_program_with_many_libraries_is_all_but_explained(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(PROJECT / "explain/python"))
-    program = PROJECT / "explain/tests/gpu/torch_programs.py"
-    reserved, marks = explain(tmp_path, sys.executable, program, "many_libraries")
-    assert total(marks["after"], item="plain", owner="PyTorch") == reserved
+@pytest.mark.parametrize(("item", "expandable"), [("plain", False), ("vmm", True)])
+def test_a_program_with_many_libraries_is_all_but_explained(tmp_path, monkeypatch, item, expandable):
+    monkeypatch.setenv("PYTORCH_CUDA_ALLOC_CONF", f"expandable_segments:{expandable}")
+    reserved, marks = explain(tmp_path, sys.executable, TORCH_PROGRAMS, "many_libraries")
+    assert total(marks["after"], item=item, owner="PyTorch") == reserved
     assert abs(total(marks["after"], item="unexplained")) <= marks["after"]["meter"] / 100
+
+
+@needs_torch
+def test_running_out_of_memory_and_being_killed_lose_nothing():
+    told = cumemlab("explain", "--", sys.executable, TORCH_PROGRAMS, "killed", code=-9).stderr
+    assert f"cuMemAlloc of {1 << 40} bytes by PyTorch" in told
+    assert "plain PyTorch 100.0 100.0 0.0" in " ".join(told.split())
 
 
 def test_host_memory_does_not_follow_the_number_of_launches():

@@ -73,7 +73,7 @@ def test_each_kind_of_call_reaches_its_row_and_library():
         after = cumemlab.mark("after")
         assert changes(after - before) == {
             "plain cuBLAS": 64, "streams cuBLAS": 2, "plain PyTorch": 20, "plain": 0.5, "rounding": 1.5,
-            "pool": 5, "pool_idle": 27, "vmm": 6, "stack": 12, "code": 6, "heap": 8, "graphs": 24,
+            "pool": 5, "pool_idle": 27, "vmm": 6, "stack": 12, "code": 4, "heap": 10, "graphs": 24,
             "unexplained": 16}, after - before
         cuda.free(small, 2 * MIB)
         cuda.pool_free(pooled)

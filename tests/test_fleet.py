@@ -68,6 +68,14 @@ def test_a_failed_case_is_not_agreement(tmp_path, failed, message):
     assert "agree on all" not in text
 
 
+@pytest.mark.parametrize("form", ["table", "json", "csv", "junit"])
+def test_runs_that_all_failed_are_not_bad_input(tmp_path, form):
+    for path in fleet(tmp_path, odd=[], size=2).rglob("*.json"):
+        path.write_text(path.read_text().replace('"completed"', '"error"'))
+    text = cumemlab("compare", tmp_path, "--format", form, code=3).stdout
+    assert form != "junit" or ElementTree.fromstring(text).find(".//error") is not None
+
+
 def test_a_change_that_all_share_is_shown_once_and_is_no_dissent(tmp_path):
     text = cumemlab("check", fleet(tmp_path, odd=range(12), size=12), code=1).stdout
     assert text.count("changed: context_growth / lazy / handle") == 1

@@ -49,13 +49,16 @@ void account::apply(const event& next) {
           [&](const handle_retained& again) { live_.retain(again, serial); },
           [&](const allocation_node_added& node) { devices_[node.device].graph_owners.insert(node.owner); },
           [&](const heap_wanted& by) {
-            if (contexts_.contains(by.context)) contexts_[by.context].wants_heap = true;
+            if (!contexts_.contains(by.context)) return;
+            context_account& context = contexts_[by.context];
+            context.wants_heap = true;
+            devices_[context.device].unexplained_before_heap = unexplained_on(context.device);
           },
           [&](const meter_read& read) { devices_[read.device].meter = read.bytes; },
           [&](const counters_read& read) { devices_[read.device].counters = read.counters; },
           [&](const call_began& call) {
             device_account& device = devices_[call.device];
-            device.unexplained_before_call = ledger_of(call.device).total(item::unexplained);
+            device.unexplained_before_heap = device.unexplained_before_call = unexplained_on(call.device);
           },
           [&](const call_ended& call) { settle(call); },
       },
@@ -66,14 +69,17 @@ void account::settle(const events::call_ended& call) {
   if (!call.clean || !contexts_.contains(call.context)) return;
   context_account& context = contexts_[call.context];
   device_account& device = devices_[call.device];
-  std::int64_t cost = ledger_of(call.device).total(item::unexplained) - device.unexplained_before_call;
+  const std::int64_t unexplained = unexplained_on(call.device);
+  std::int64_t cost = unexplained - device.unexplained_before_call;
 
-  // The heap is taken whole, along with the first code that uses it.
-  const std::int64_t heap = device.counters.limits[call.context].heap;
-  const bool loads_code = call.item == item::code || call.item == item::base || call.item == item::graphs;
-  if (loads_code && context.wants_heap && heap > 0 && cost >= heap &&
-      context.measured.try_emplace({item::heap, ""}, heap).second) {
-    cost -= heap;
+  // The first launch that needs the heap takes its limit and a page. No call says which launch that is, and
+  // the loading of its module takes much more, so it is known by its size.
+  const std::int64_t limit = in_whole_pages(device.counters.limits[call.context].heap);
+  const std::int64_t growth = std::min(cost, unexplained - device.unexplained_before_heap);
+  const bool can_launch = call.item == item::code || call.item == item::graphs;
+  if (can_launch && context.wants_heap && limit > 0 && growth >= limit && growth <= limit + 2 * page_bytes) {
+    const std::int64_t heap = std::min(growth, limit + page_bytes);
+    if (context.measured.try_emplace({item::heap, ""}, heap).second) cost -= heap;
   }
   if (cost > 0) context.measured[{call.item, call.item == item::base ? "" : call.owner}] += cost;
   if (cost < 0) give_back(context.measured, call, -cost);

@@ -21,6 +21,7 @@ class account {
   std::vector<handle> contexts_on(int device) const;
   std::optional<int> device_of_context(handle context) const;
   ledger ledger_of(int device) const;
+  std::int64_t unexplained_on(int device) const { return ledger_of(device).total(item::unexplained); }
 
  private:
   using measured_rows = std::map<std::pair<item, std::string>, std::int64_t>;
@@ -36,6 +37,7 @@ class account {
     explain::counters counters;
     std::set<std::string> graph_owners;
     std::int64_t unexplained_before_call = 0;
+    std::int64_t unexplained_before_heap = 0;  // The same, or later if the call loaded a module with malloc.
   };
 
   void settle(const events::call_ended& call);

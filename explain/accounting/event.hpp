@@ -87,7 +87,7 @@ struct allocation_node_added {
   std::string owner;
 };
 
-// A module that refers to malloc was loaded.
+// A module that refers to malloc was loaded. It follows a reading.
 struct heap_wanted {
   handle context = 0;
 };

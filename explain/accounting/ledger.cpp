@@ -21,10 +21,10 @@ constexpr auto descriptions = std::to_array<item_description>({
     {"arrays", allocations, "measured", "cudaFreeArray", ""},
     {"base", context, "measured", context_end, "context_growth"},
     {"stack", context, "computed", "lowering cudaLimitStackSize", "stack_reservation"},
-    {"code", context, "measured", "unloading it", "context_growth"},
+    {"code", context, "measured", "unloading it, in part", "context_growth"},
     {"graphs", context, "measured", context_end, "graph_reservation"},
     {"streams", context, "measured", context_end, "stream_memory"},
-    {"heap", context, "computed", context_end, "device_heap"},
+    {"heap", context, "measured", context_end, "device_heap"},
     {"observer", context, "estimated", "running without explain", ""},
     {"unexplained", "unexplained", "computed", "", ""},
 });

@@ -1,4 +1,4 @@
-// The events here are written by hand, each to show one rule.
+// The events here are made up, each to show one rule. replay_test.cpp has real ones.
 
 #include "accounting/account.hpp"
 
@@ -87,13 +87,25 @@ TEST_F(accounting, what_a_counter_explains_is_not_charged_to_the_call) {
 }
 
 TEST_F(accounting, the_heap_is_charged_once_and_only_with_code_that_wants_it) {
-  measured(item::code, "cuBLAS", 26 * mib);
+  measured(item::code, "cuBLAS", 10 * mib);
   EXPECT_EQ(total(item::heap), 0);
   apply(heap_wanted{context});
+  measured(item::code, "NCCL", 100 * mib);
+  EXPECT_EQ(total(item::heap), 0);
   measured(item::code, "program", 10 * mib);
   measured(item::code, "program", 10 * mib);
-  EXPECT_EQ(total(item::heap), 8 * mib);
-  EXPECT_EQ(of(item::code, "program"), 12 * mib);
+  EXPECT_EQ(total(item::heap), 10 * mib);
+  EXPECT_EQ(of(item::code, "program"), 10 * mib);
+}
+
+TEST_F(accounting, a_launch_that_loads_its_module_is_split_into_code_and_heap) {
+  apply(call_began{0});
+  read(138 * mib);
+  apply(heap_wanted{context});
+  read(10 * mib);
+  apply(call_ended{0, context, item::code, "program", true});
+  EXPECT_EQ(total(item::heap), 10 * mib);
+  EXPECT_EQ(total(item::code), 138 * mib);
 }
 
 TEST_F(accounting, memory_that_comes_back_never_takes_a_row_below_zero) {

@@ -5,6 +5,9 @@
 
 #include <array>
 #include <cstdint>
+#include <mutex>
+#include <unordered_map>
+#include <utility>
 
 namespace cumemlab::explain {
 namespace {
@@ -52,6 +55,39 @@ std::string owner_at(std::uintptr_t address) {
   return owner;
 }
 
+// The search above goes through hundreds of libraries, and the same few frames come up at every call.
+class known_frames {
+ public:
+  void forget_if_unloaded() {
+    unsigned long long unloads = 0;
+    for_each_library([&](const dl_phdr_info& library) { return unloads = library.dlpi_subs, false; });
+    const std::lock_guard lock(mutex_);
+    if (std::exchange(unloads_, unloads) != unloads || owners_.size() > most_frames) owners_.clear();
+  }
+
+  // The loader's lock is never asked for under this one.
+  std::string owner_of(std::uintptr_t address) {
+    std::unique_lock lock(mutex_);
+    if (const auto found = owners_.find(address); found != owners_.end()) return found->second;
+    lock.unlock();
+    const std::string owner = owner_at(address);
+    lock.lock();
+    return owners_[address] = owner;
+  }
+
+ private:
+  static constexpr std::size_t most_frames = 1 << 16;
+  std::mutex mutex_;
+  std::unordered_map<std::uintptr_t, std::string> owners_;
+  unsigned long long unloads_ = 0;
+};
+
+// CUDA is also called after static objects have been destroyed.
+known_frames& frames() {
+  static auto* known = new known_frames;
+  return *known;
+}
+
 }  // namespace
 
 std::string owner_of_file(std::string_view path) {
@@ -64,11 +100,13 @@ std::string owner_of_file(std::string_view path) {
 }
 
 std::string calling_owner() {
+  frames().forget_if_unloaded();
   std::string owner;
   _Unwind_Backtrace(
       [](_Unwind_Context* frame, void* found) {
         std::string& name = *static_cast<std::string*>(found);
-        if (const std::uintptr_t address = _Unwind_GetIP(frame); address != 0) name = owner_at(address - 1);
+        if (const std::uintptr_t address = _Unwind_GetIP(frame); address != 0)
+          name = frames().owner_of(address - 1);
         return name.empty() ? _URC_NO_REASON : _URC_END_OF_STACK;
       },
       &owner);

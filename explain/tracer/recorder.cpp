@@ -48,30 +48,36 @@ watched_memory& recorder::change_watched(int device) {
   return devices_[device].watched;
 }
 
+bool recorder::read_meter(int device) {
+  const std::optional<std::int64_t> bytes = meter_.read(device);
+  if (!bytes) {
+    note("NVML failed at times, so some ledgers have an earlier reading of the meter");
+    return false;
+  }
+  std::int64_t& last = devices_.at(device).meter;
+  if (*bytes != last) record(events::meter_read{device, last = *bytes});
+  return true;
+}
+
 bool recorder::read(int device, std::chrono::milliseconds patience) {
   device_state& state = devices_.at(device);
   // A pool can shrink between the two kinds of reading, so the meter has to stand still across the counters.
   for (int attempt = 0; attempt < 3; ++attempt) {
-    const std::optional<std::int64_t> bytes = meter_.read(device);
-    if (!bytes) {
-      note("NVML failed at times, so some ledgers have an earlier reading of the meter");
-      return false;
-    }
-    if (*bytes != state.meter) record(events::meter_read{device, state.meter = *bytes});
-    if (state.unexplained == unexplained(device)) return true;
+    if (!read_meter(device)) return false;
+    if (state.unexplained == account_.unexplained_on(device)) return true;
 
     state.watched.contexts = account_.contexts_on(device);
     const std::optional<counters> answer = driver_.counters_of(device, state.watched, patience);
     if (!answer) return false;
     record(events::counters_read{device, *answer});
-    state.unexplained = unexplained(device);
+    state.unexplained = account_.unexplained_on(device);
   }
   return false;
 }
 
 void recorder::end_call(const events::call_ended& call) {
   record(call);
-  if (call.clean) devices_.at(call.device).unexplained = unexplained(call.device);
+  if (call.clean) devices_.at(call.device).unexplained = account_.unexplained_on(call.device);
 }
 
 void recorder::publish(int device, occasion why, const std::string& label) {

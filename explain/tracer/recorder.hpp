@@ -28,6 +28,8 @@ class recorder {
   watched_memory& change_watched(int device);
   const watched_memory& watched(int device) { return devices_[device].watched; }
 
+  // Alone it is safe in the middle of a call, when the driver may hold its locks.
+  bool read_meter(int device);
   // Reads the meter, and the driver's counters if the events so far do not account for it. Says whether
   // the reading is complete.
   bool read(int device, std::chrono::milliseconds patience = std::chrono::milliseconds(200));
@@ -46,7 +48,6 @@ class recorder {
     ledger published;
   };
 
-  std::int64_t unexplained(int device) const { return account_.ledger_of(device).total(item::unexplained); }
   void give_up(int device, const std::string& cause);
 
   explain::journal& journal_;

@@ -49,7 +49,7 @@ void on_resource(tracer& listener, CUpti_CallbackId id, const CUpti_ResourceData
     return;
   }
   // Under eager loading, the context is not known until the call that creates it returns.
-  if (open_call != nullptr) {
+  if (open_call != nullptr && open_call->kind->item == item::base) {
     open_call->wants_heap = true;
   } else {
     listener.want_heap(context);

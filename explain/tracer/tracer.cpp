@@ -113,6 +113,9 @@ void tracer::end_context(handle context) {
 
 void tracer::want_heap(handle context) {
   const std::lock_guard lock(mutex);
+  if (stopped) return;
+  if (const auto device = recorder.account().device_of_context(context); device && recorder.knows(*device))
+    recorder.read_meter(*device);
   recorder.record(events::heap_wanted{context});
 }
 

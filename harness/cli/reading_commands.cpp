@@ -37,11 +37,11 @@ exit_code compare_command(const std::vector<std::filesystem::path>& paths, outpu
   for (const std::vector<result>* side : {&results, &after}) {
     const peer_review peers = review_peers(*side);
     compared.dissents.insert(compared.dissents.end(), peers.dissents.begin(), peers.dissents.end());
-    if (two_sides || peers.readings_compared == 0) continue;
+    if (two_sides || !peers.has_peers) continue;
     compared.readings_among_peers = peers.readings_compared;
     compared.peers_have_failures = peers.has_failures;
   }
-  if (compared.readings_among_peers == 0 &&
+  if (compared.readings_among_peers == 0 && !compared.peers_have_failures &&
       std::ranges::all_of(all, [](const series& sides) { return sides.size() < 2; })) {
     throw input_error(
         "there is nothing to compare: no GPU has results from two drivers or two runs here; give BEFORE and "

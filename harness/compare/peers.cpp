@@ -90,6 +90,7 @@ void find_gaps(const std::vector<const result*>& environment, peer_review& into)
 }
 
 void review_group(const std::vector<const result*>& peers, peer_review& into) {
+  into.has_peers = true;
   std::map<std::tuple<std::string, std::string, unit>, ballot> ballots;
   for (const result* peer : peers) {
     for (const experiment_case& each : peer->experiment.cases) {

@@ -22,6 +22,7 @@ struct dissent {
 struct peer_review {
   // The folder that was given to `run -o`, less what all of them have in common: "node3/gpu0".
   std::unordered_map<const result*, std::string> run_names;
+  bool has_peers = false;  // Some experiment was run twice in one environment.
   std::size_t readings_compared = 0;
   bool has_failures = false;  // Whether or not its peers failed too.
   std::vector<dissent> dissents;

@@ -114,6 +114,10 @@ std::string compare_junit(const comparison& compared) {
   }
   if (compared.readings_among_peers > 0 || exit_code_for(compared.dissents) == exit_not_measured)
     add_dissents(suites, compared.dissents);
+  if (compared.peers_have_failures) {
+    suites.push_back({"runs in the same environment",
+                      {{"all", "every case completed", junit_result::error, "see cumemlab check"}}});
+  }
   return render_junit(suites);
 }
 

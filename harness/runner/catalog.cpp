@@ -21,6 +21,15 @@ std::vector<std::string> installed_experiments(const installation& installed) {
   return names;
 }
 
+std::map<std::string, std::filesystem::path> recorded_experiments(const installation& installed) {
+  std::map<std::string, std::filesystem::path> files;
+  std::error_code no_folder;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(installed.recordings(), no_folder)) {
+    if (entry.path().extension() == ".json") files.emplace(entry.path().stem(), entry.path());
+  }
+  return files;
+}
+
 experiment describe_experiment(const installation& installed, const std::string& name) {
   const process_outcome outcome = run_process({{installed.experiments() / name, "--describe"}});
   if (outcome.end == process_end::not_started) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,9 @@ namespace cumemlab {
 
 // In alphabetical order; empty in a build without CUDA.
 std::vector<std::string> installed_experiments(const installation& installed);
+
+// A shipped recording of each experiment, by name. It stands in where the program cannot be asked.
+std::map<std::string, std::filesystem::path> recorded_experiments(const installation& installed);
 
 // The program lacks a shared library, such as cuBLAS, that other experiments do without.
 struct missing_library : measurement_error {

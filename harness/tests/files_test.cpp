@@ -140,6 +140,23 @@ TEST_F(command_test, a_misspelt_experiment_is_refused_with_or_without_the_progra
   }
 }
 
+TEST_F(command_test, without_the_programs_the_recordings_say_what_exists) {
+  variables["CUMEMLAB_PREFIX"] = scratch.path();
+  fs::create_directories(at("share/cumemlab"));
+  for (const char* folder : {"expected", "results"})
+    fs::create_symlink(project / folder, at("share/cumemlab") / folder);
+  result older = recording("stream_memory");
+  std::erase_if(older.experiment.cases, [](const experiment_case& each) { return each.name == "events"; });
+  older.environment.source_hash = "0123";
+  save(older, "older.json");
+  EXPECT_EQ(cumemlab({"check", "older.json"}).code, exit_unchanged);
+
+  write_file(at("mine/heap.json"), R"({"format": 1, "experiment": "heap"})");
+  const process_outcome outcome = cumemlab({"check", "older.json", "--expected", "mine"});
+  EXPECT_EQ(outcome.code, exit_bad_input);
+  EXPECT_THAT(outcome.errors, HasSubstr(R"(unknown experiment "heap")"));
+}
+
 TEST_F(command_test, expectations_give_the_same_verdicts_however_they_were_typed) {
   const std::string clean = read_text_file(project / "expected/context_growth.json");
   const auto verdicts = [&](const std::string& text) {

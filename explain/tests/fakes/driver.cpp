@@ -153,12 +153,12 @@ void fake_end_capture(CUstream stream) {
 }
 void fake_launch(CUfunction function, long long bytes, long long stack, long long uses_malloc) {
   call("cuLaunchKernel", cuLaunchKernel_params{function}, [&] {
-    gpus.at(device).own += bytes;
     if (stack > 0) gpus.at(device).stack = stack;
     const std::string_view symbols = uses_malloc != 0 ? std::string_view("\0malloc\0", 8) : "my_malloc";
     CUpti_ModuleResourceData module{0, symbols.size(), symbols.data()};
     const CUpti_ResourceData data{context(), {}, &module};
     if (bytes > 0) tell(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_MODULE_LOADED, &data);
+    gpus.at(device).own += bytes;
   });
 }
 void fake_launches(long long count) {

@@ -1,5 +1,7 @@
 """PyTorch programs for tests/test_explain_gpu.py. Each prints the memory that PyTorch has reserved."""
 
+import contextlib
+import signal
 import sys
 
 import cumemlab
@@ -14,7 +16,6 @@ def first_matmul():
 
 def many_libraries():
     torch.distributed.init_process_group("nccl", store=torch.distributed.HashStore(), rank=0, world_size=1)
-    cumemlab.mark("before")
     model = torch.nn.Sequential(
         torch.nn.Conv2d(3, 64, 3), torch.nn.ReLU(), torch.nn.Flatten(), torch.nn.Linear(64 * 62 * 62, 256)
     ).cuda()
@@ -27,6 +28,13 @@ def many_libraries():
         scores = model(images)
     graph.replay()
     return model, graph, scores
+
+
+def killed():
+    with contextlib.suppress(torch.OutOfMemoryError):
+        torch.empty(1 << 40, dtype=torch.uint8, device="cuda")
+    torch.empty(100 << 20, dtype=torch.uint8, device="cuda")
+    signal.raise_signal(signal.SIGKILL)
 
 
 held = globals()[sys.argv[1]]()
