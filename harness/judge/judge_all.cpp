@@ -17,8 +17,9 @@ namespace {
 
 std::vector<std::string> known_experiments(const installation& installed) {
   std::vector<std::string> names = installed_experiments(installed);
-  if (!names.empty()) return names;
-  for (const auto& [name, file] : recorded_experiments(installed)) names.push_back(name);
+  for (const auto& [name, file] : recorded_experiments(installed)) {
+    if (std::ranges::count(names, name) == 0) names.push_back(name);
+  }
   return names;
 }
 
