@@ -85,6 +85,15 @@ def test_the_first_matmul_is_on_the_account_of_cublas(tmp_path):
     assert change(marks, item="unexplained") == 0
 
 
+def test_code_that_loads_with_the_context_is_not_base(tmp_path, monkeypatch):
+    _, lazy = explain(tmp_path / "lazy", BUILD / "explain/tests/planted")
+    monkeypatch.setenv("CUDA_MODULE_LOADING", "EAGER")
+    _, eager = explain(tmp_path / "eager", BUILD / "explain/tests/planted")
+    assert total(lazy["before"], item="code") == 0
+    for item in ("base", "code", "heap"):
+        assert total(eager["after"], item=item) == pytest.approx(total(lazy["after"], item=item), abs=2 * MIB)
+
+
 @needs_torch
 @pytest.mark.parametrize(("item", "expandable"), [("plain", False), ("vmm", True)])
 def test_a_program_with_many_libraries_is_all_but_explained(tmp_path, monkeypatch, item, expandable):

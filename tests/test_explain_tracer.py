@@ -50,6 +50,12 @@ def explain(script, *options, code=0):
     return cumemlab("explain", *options, "--", *program(script), code=code)
 
 
+def compile_c(folder, *flags):
+    command = [os.environ.get("CC", "cc"), *flags, "main.c", "-Llib", "-l:libcuda.so.1", "-ldl"]
+    subprocess.run(command, cwd=folder, check=True)
+    return folder / "a.out"
+
+
 def lines_of(text):
     return [" ".join(line.split()) for line in text.splitlines()]
 
@@ -67,13 +73,13 @@ def test_each_kind_of_call_reaches_its_row_and_library():
         cuda.unobserved(14 * MIB)
         cuda.neighbour(999 * MIB)
         cuda.launch(1, 16 * MIB, 4096, 0)
-        cuda.launch(2, 10 * MIB, 0, 1)
+        cuda.launch(2, 30 * MIB, 0, 10 * MIB)
         cuda.launch(1, 2 * MIB, 0, 0)
         cuda.graph(24 * MIB)
         after = cumemlab.mark("after")
         assert changes(after - before) == {
             "plain cuBLAS": 64, "streams cuBLAS": 2, "plain PyTorch": 20, "plain": 0.5, "rounding": 1.5,
-            "pool": 5, "pool_idle": 27, "vmm": 6, "stack": 12, "code": 4, "heap": 10, "graphs": 24,
+            "pool": 5, "pool_idle": 27, "vmm": 6, "stack": 12, "code": 34, "heap": 10, "graphs": 24,
             "unexplained": 16}, after - before
         cuda.free(small, 2 * MIB)
         cuda.pool_free(pooled)
@@ -85,7 +91,7 @@ def test_each_kind_of_call_reaches_its_row_and_library():
     """)
     lines = lines_of(done.stderr)
     assert "plain cuBLAS 64.0 64.0 computed cudaFree eager_allocation" in lines
-    assert {"cuBLAS 66.0 66.0", "unexplained 16.0 16.0", "meter 292.0 252.0 measured"} <= set(lines)
+    assert {"cuBLAS 66.0 66.0", "unexplained 16.0 16.0", "meter 322.0 282.0 measured"} <= set(lines)
 
 
 def test_an_allocation_under_capture_belongs_to_the_graph_pool():
@@ -115,6 +121,72 @@ def test_threads_are_told_apart():
         [each.start() for each in threads]
         [each.join() for each in threads]
         assert changes(cumemlab.ledger() - before) == {"streams": 200, "graphs": 400, "plain": 600}
+    """)
+
+
+def test_a_kernel_that_two_threads_launch_first_is_charged_as_code():
+    explain("""
+        before = cumemlab.ledger()
+        cuda.call_time(300_000)
+        threads = [threading.Thread(target=cuda.stream, args=[0]),
+                   threading.Thread(target=cuda.launch, args=[1, 0, 0, 0])]
+        for each in threads:
+            each.start()
+            time.sleep(0.05)
+            cuda.call_time(0)
+        cuda.launch(1, 90 * MIB, 0, 0)
+        [each.join() for each in threads]
+        assert changes(cumemlab.ledger() - before) == {"code": 90}
+    """)
+
+
+def test_code_that_loads_with_the_context_is_not_base(monkeypatch):
+    monkeypatch.setenv("FAKE_DRIVER", "eager")
+    explain("""assert changes(cumemlab.ledger()) == {"base": 84, "stack": 4, "code": 40, "observer": 12}""")
+
+
+def test_a_child_forked_during_a_call_can_load_libraries(tmp_path):
+    (tmp_path / "main.c").write_text("""
+        #include <dlfcn.h>
+        #include <pthread.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        void fake_start(void), fake_context(long long), fake_pool_free(long long);
+        long long fake_pool_alloc(long long, long long);
+        void* allocate(void* unused) { for (;;) fake_pool_free(fake_pool_alloc(8, 1)); }
+        int main(void) {
+          pthread_t thread;
+          int status = 0;
+          fake_start(), fake_context(100 << 20), pthread_create(&thread, 0, allocate, 0);
+          for (int i = 0; i < 3000 && status == 0; ++i) {
+            if (fork() == 0) alarm(10), _exit(!dlopen("libtorch_cuda.so", RTLD_NOW));
+            wait(&status);
+          }
+          _exit(status != 0);
+        }""")
+    cumemlab("explain", "--", compile_c(tmp_path, "-pthread"))
+
+
+def test_the_cupti_of_the_programs_python_packages_is_preferred(tmp_path, monkeypatch):
+    packages = tmp_path / "site-packages"
+    (packages / "nvidia/cu99/lib").mkdir(parents=True)
+    (packages / "nvidia/cu99/lib/libcupti.so.99").symlink_to(tmp_path / "lib/libcuda.so.1")
+    monkeypatch.setenv("LD_PRELOAD", str(shutil.copy(FAKES / "libfake_caller.so", packages / "extension.so")))
+    monkeypatch.delenv("CUMEMLAB_CUPTI")
+    explain("assert cumemlab.ledger().total() == 100 * MIB")
+
+
+def test_a_folder_that_has_gone_does_not_slow_the_program():
+    explain("""
+        import shutil
+        def seconds():
+            start = time.process_time()
+            for _ in range(300):
+                cuda.stream(2 * MIB)
+            return time.process_time() - start
+        usual = seconds()
+        shutil.rmtree(os.environ["CUMEMLAB_EXPLAIN_FOLDER"])
+        assert seconds() < 10 * usual
     """)
 
 
@@ -270,10 +342,7 @@ def test_the_c_interface_works_with_and_without_cumemlab(tmp_path):
           printf("%d %s %s ", count, rows[0].item, rows[0].owner);
           printf("%lld %lld %s", rows[0].bytes, rows[1].bytes, why_not);
         }""")
-    flags = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{BUILD}/include", "-Llib"]
-    subprocess.run(
-        [os.environ.get("CC", "cc"), *flags, "main.c", "-l:libcuda.so.1", "-ldl"], cwd=tmp_path, check=True
-    )
+    compile_c(tmp_path, "-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{BUILD}/include")
     assert cumemlab("explain", "--", tmp_path / "a.out").stdout == "5 plain program 2097152 0 "
     assert subprocess.check_output([tmp_path / "a.out"], text=True).startswith(
         "-1   0 0 this process was not started"

@@ -1,6 +1,7 @@
 #include "accounting/account.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace cumemlab::explain {
 namespace {
@@ -49,10 +50,15 @@ void account::apply(const event& next) {
           [&](const handle_retained& again) { live_.retain(again, serial); },
           [&](const allocation_node_added& node) { devices_[node.device].graph_owners.insert(node.owner); },
           [&](const heap_wanted& by) {
-            if (!contexts_.contains(by.context)) return;
-            context_account& context = contexts_[by.context];
-            context.wants_heap = true;
-            devices_[context.device].unexplained_before_heap = unexplained_on(context.device);
+            if (contexts_.contains(by.context)) contexts_[by.context].wants_heap = true;
+          },
+          [&](const module_loaded& in) {
+            if (const auto device = device_of_context(in.context); device && devices_.contains(*device))
+              devices_[*device].unexplained_before_heap = unexplained_on(*device);
+          },
+          [&](const context_ready& made) {
+            if (const auto device = device_of_context(made.context))
+              contexts_[made.context].meter_when_ready = devices_[*device].meter;
           },
           [&](const meter_read& read) { devices_[read.device].meter = read.bytes; },
           [&](const counters_read& read) { devices_[read.device].counters = read.counters; },
@@ -72,12 +78,20 @@ void account::settle(const events::call_ended& call) {
   const std::int64_t unexplained = unexplained_on(call.device);
   std::int64_t cost = unexplained - device.unexplained_before_call;
 
-  // The first launch that needs the heap takes its limit and a page. No call says which launch that is, and
-  // the loading of its module takes much more, so it is known by its size.
+  // With eager loading, the call that creates a context goes on to load code into it.
+  if (const auto ready = std::exchange(context.meter_when_ready, std::nullopt);
+      ready && call.item == item::base && device.meter > *ready) {
+    context.measured[{item::code, ""}] += device.meter - *ready;
+    cost -= device.meter - *ready;
+  }
+
+  // The first launch that needs the heap takes its limit and a page, after loading any module. No call says
+  // which launch that is, so it is known by its size.
   const std::int64_t limit = in_whole_pages(device.counters.limits[call.context].heap);
   const std::int64_t growth = std::min(cost, unexplained - device.unexplained_before_heap);
-  const bool can_launch = call.item == item::code || call.item == item::graphs;
-  if (can_launch && context.wants_heap && limit > 0 && growth >= limit && growth <= limit + 2 * page_bytes) {
+
+  if (call.item == item::code && context.wants_heap && limit > 0 && growth >= limit &&
+      growth <= limit + 2 * page_bytes) {
     const std::int64_t heap = std::min(growth, limit + page_bytes);
     if (context.measured.try_emplace({item::heap, ""}, heap).second) cost -= heap;
   }

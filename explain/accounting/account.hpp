@@ -7,7 +7,7 @@
 
 namespace cumemlab::explain {
 
-// What a subscriber to CUPTI's callbacks adds to a new context on an H100 under driver 580.
+// What any subscriber to CUPTI's callbacks adds to a new context on an H100 under driver 580.
 constexpr std::int64_t observer_estimate = 12 << 20;
 
 // Turns one process's events into a ledger for each device. A row grows only by a size that a call named, by
@@ -20,6 +20,9 @@ class account {
   const allocations& live() const { return live_; }
   std::vector<handle> contexts_on(int device) const;
   std::optional<int> device_of_context(handle context) const;
+  bool wants_heap(handle context) const {
+    return contexts_.contains(context) && contexts_.at(context).wants_heap;
+  }
   ledger ledger_of(int device) const;
   std::int64_t unexplained_on(int device) const { return ledger_of(device).total(item::unexplained); }
 
@@ -30,6 +33,7 @@ class account {
     int device = 0;
     measured_rows measured;
     bool wants_heap = false;
+    std::optional<std::int64_t> meter_when_ready;
   };
   struct device_account {
     events::device_found facts;
@@ -37,7 +41,7 @@ class account {
     explain::counters counters;
     std::set<std::string> graph_owners;
     std::int64_t unexplained_before_call = 0;
-    std::int64_t unexplained_before_heap = 0;  // The same, or later if the call loaded a module with malloc.
+    std::int64_t unexplained_before_heap = 0;  // The same, or later if the call loaded a module.
   };
 
   void settle(const events::call_ended& call);

@@ -87,8 +87,17 @@ struct allocation_node_added {
   std::string owner;
 };
 
-// A module that refers to malloc was loaded. It follows a reading.
+// A module that refers to malloc was loaded.
 struct heap_wanted {
+  handle context = 0;
+};
+
+// These two follow a reading in the middle of a call, and split its cost.
+struct module_loaded {
+  handle context = 0;
+};
+
+struct context_ready {
   handle context = 0;
 };
 
@@ -117,10 +126,10 @@ struct call_ended {
 
 }  // namespace events
 
-using event =
-    std::variant<events::device_found, events::context_created, events::context_destroyed, events::allocated,
-                 events::freed, events::handle_released, events::unmapped, events::mapped,
-                 events::handle_retained, events::allocation_node_added, events::heap_wanted,
-                 events::meter_read, events::counters_read, events::call_began, events::call_ended>;
+using event = std::variant<events::device_found, events::context_created, events::context_destroyed,
+                           events::allocated, events::freed, events::handle_released, events::unmapped,
+                           events::mapped, events::handle_retained, events::allocation_node_added,
+                           events::heap_wanted, events::module_loaded, events::context_ready,
+                           events::meter_read, events::counters_read, events::call_began, events::call_ended>;
 
 }  // namespace cumemlab::explain

@@ -57,6 +57,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(mapped, address, bytes, allocation)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(handle_retained, address, allocation)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(allocation_node_added, device, owner)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(heap_wanted, context)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(module_loaded, context)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(context_ready, context)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(meter_read, device, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(counters_read, device, counters)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(call_began, device)
@@ -66,21 +68,25 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(call_ended, device, context, item, owner, cle
 namespace {
 
 // In the order of the variant.
-constexpr std::array<std::string_view, std::variant_size_v<event>> event_names{"device_found",
-                                                                               "context_created",
-                                                                               "context_destroyed",
-                                                                               "allocated",
-                                                                               "freed",
-                                                                               "handle_released",
-                                                                               "unmapped",
-                                                                               "mapped",
-                                                                               "handle_retained",
-                                                                               "allocation_node_added",
-                                                                               "heap_wanted",
-                                                                               "meter_read",
-                                                                               "counters_read",
-                                                                               "call_began",
-                                                                               "call_ended"};
+constexpr std::array<std::string_view, std::variant_size_v<event>> event_names{
+    "device_found",
+    "context_created",
+    "context_destroyed",
+    "allocated",
+    "freed",
+    "handle_released",
+    "unmapped",
+    "mapped",
+    "handle_retained",
+    "allocation_node_added",
+    "heap_wanted",
+    "module_loaded",
+    "context_ready",
+    "meter_read",
+    "counters_read",
+    "call_began",
+    "call_ended",
+};
 
 template <std::size_t index = 0>
 event event_from(const json& object) {

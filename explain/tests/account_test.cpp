@@ -102,10 +102,21 @@ TEST_F(accounting, a_launch_that_loads_its_module_is_split_into_code_and_heap) {
   apply(call_began{0});
   read(138 * mib);
   apply(heap_wanted{context});
+  apply(module_loaded{context});
   read(10 * mib);
   apply(call_ended{0, context, item::code, "program", true});
   EXPECT_EQ(total(item::heap), 10 * mib);
   EXPECT_EQ(total(item::code), 138 * mib);
+}
+
+TEST_F(accounting, a_module_or_graph_of_the_heaps_size_is_not_the_heap) {
+  apply(heap_wanted{context});
+  measured(item::graphs, "program", 10 * mib);
+  apply(call_began{0});
+  read(10 * mib);
+  apply(module_loaded{context});
+  apply(call_ended{0, context, item::code, "program", true});
+  EXPECT_EQ(total(item::heap), 0);
 }
 
 TEST_F(accounting, memory_that_comes_back_never_takes_a_row_below_zero) {

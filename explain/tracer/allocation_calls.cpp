@@ -199,7 +199,7 @@ constexpr call_kind kinds[] = {
      .has_owner = true,
      .before = before_vmm_created,
      .succeeded = vmm_created},
-    {.name = "cuMemMap", .succeeded = vmm_mapped},
+    {.name = "cuMemMap", .cost = cost::named, .succeeded = vmm_mapped},
     {.name = "cuMemRetainAllocationHandle", .succeeded = vmm_retained},
     {.name = "cuMemUnmap", .cost = cost::named, .before = before_vmm_unmapped, .succeeded = vmm_unmapped},
     {.name = "cuMemRelease", .cost = cost::named, .before = before_vmm_released, .succeeded = vmm_released},

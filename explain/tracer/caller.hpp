@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace cumemlab::explain {
 
@@ -9,10 +10,12 @@ namespace cumemlab::explain {
 // on: the driver, the runtime, CUPTI and this one.
 std::string owner_of_file(std::string_view path);
 
+// For a copy of CUPTI under another name.
+void know_as_cupti(const std::string& path);
+
 // The owner of the innermost frame on this thread's stack that has one.
 std::string calling_owner();
 
-// The path of a loaded library whose file name begins like this; empty if there is none.
-std::string loaded_library(std::string_view prefix);
+std::vector<std::string> loaded_libraries();
 
 }  // namespace cumemlab::explain

@@ -14,6 +14,7 @@ constexpr call_kind creates_context(std::string_view name) {
           .succeeded =
               [](tracer& in, call& made) {
                 made.context = handle_of(*parameters_of<Parameters>(made).pctx);
+                if (made.made_context) return;
                 if (in.recorder.account().device_of_context(made.context)) {
                   made.clean = false;
                 } else {
@@ -107,6 +108,17 @@ constexpr call_kind kinds[] = {
     releases_context<cuDevicePrimaryCtxReset_v2_params>("cuDevicePrimaryCtxReset_v2"),
     releases_context<cuCtxDestroy_v2_params>("cuCtxDestroy_v2"),
     {"cuCtxSetLimit", cost::named},
+
+    // These have no row. They take turns so that what they cost is not charged to another thread's call.
+    {"cuCtxEnablePeerAccess", cost::named},
+    {"cuIpcOpenMemHandle_v2", cost::named},
+    {"cuMemImportFromShareableHandle", cost::named},
+    {"cuMemSetAccess", cost::named},
+    {"cuMemHostAlloc", cost::named},
+    {"cuMemHostRegister_v2", cost::named},
+    {"cuGraphExecUpdate_v2", cost::named},
+    {"cuDeviceGraphMemTrim", cost::named},
+    {"cuMemPoolTrimTo", cost::named},
 
     measured("cuArrayCreate_v2", item::arrays),
     measured("cuArray3DCreate_v2", item::arrays),

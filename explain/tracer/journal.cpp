@@ -45,7 +45,9 @@ void journal::rewrite() {
   const std::string draft = stem_ + ".tmp";
   file_is_whole_ = write_to(draft, O_TRUNC, journal_text(history_)) &&
                    rename(draft.c_str(), (stem_ + journal_suffix).c_str()) == 0;
-  if (!file_is_whole_) unlink(draft.c_str());
+  if (file_is_whole_) return;
+  unlink(draft.c_str());
+  next_try_ = std::chrono::steady_clock::now() + std::chrono::seconds(2);
 }
 
 void journal::note(const std::string& text) {
@@ -62,7 +64,7 @@ void journal::add(occasion why, const std::string& label, const ledger& held) {
     rewrite();
   } else if (file_is_whole_) {
     file_is_whole_ = write_to(stem_ + journal_suffix, O_APPEND, journal_line(history_.snapshots.back()));
-  } else {
+  } else if (why != occasion::change || std::chrono::steady_clock::now() >= next_try_) {
     rewrite();
   }
 }

@@ -9,7 +9,7 @@
 namespace cumemlab::explain {
 
 // This process's history, on disk after every change so that it outlives a SIGKILL. No file is kept open,
-// since a program may close descriptors that it does not know. A write that fails is made good by the next.
+// since a program may close descriptors that it does not know. A write that fails is made good later.
 class journal {
  public:
   journal(const std::string& folder, bool with_events);
@@ -26,6 +26,7 @@ class journal {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   history history_;
   bool file_is_whole_ = false;
+  std::chrono::steady_clock::time_point next_try_;  // Rewriting is too slow to fail at for every change.
 };
 
 }  // namespace cumemlab::explain

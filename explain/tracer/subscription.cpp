@@ -6,13 +6,12 @@
 #include <atomic>
 #include <bit>
 #include <cerrno>
-#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <utility>
 
-#include "tracer/caller.hpp"
 #include "tracer/calls.hpp"
+#include "tracer/cupti_library.hpp"
 #include "tracer/system.hpp"
 #include "tracer/tracer_entry.hpp"
 
@@ -42,18 +41,15 @@ void on_call(tracer& listener, const call_kind& kind, const CUpti_CallbackData& 
 void on_resource(tracer& listener, CUpti_CallbackId id, const CUpti_ResourceData& data) {
   const auto context = std::bit_cast<handle>(data.context);
   if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) return listener.end_context(context);
-  const auto* loaded = static_cast<const CUpti_ModuleResourceData*>(data.resourceDescriptor);
-  constexpr std::string_view symbol("\0malloc\0", 8);
-  if (loaded == nullptr || loaded->pCubin == nullptr ||
-      memmem(loaded->pCubin, loaded->cubinSize, symbol.data(), symbol.size()) == nullptr) {
+  if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) {
+    if (open_call != nullptr) listener.begin_context(*open_call, context);
     return;
   }
-  // Under eager loading, the context is not known until the call that creates it returns.
-  if (open_call != nullptr && open_call->kind->item == item::base) {
-    open_call->wants_heap = true;
-  } else {
-    listener.want_heap(context);
-  }
+  const auto* loaded = static_cast<const CUpti_ModuleResourceData*>(data.resourceDescriptor);
+  constexpr std::string_view symbol("\0malloc\0", 8);
+  listener.load_module(
+      context, loaded != nullptr && loaded->pCubin != nullptr &&
+                   memmem(loaded->pCubin, loaded->cubinSize, symbol.data(), symbol.size()) != nullptr);
 }
 
 void on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
@@ -69,27 +65,9 @@ void on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId i
     }
   } catch (const std::exception& error) {
     ignore_callbacks();
-    const std::lock_guard lock(listener->mutex);
-    listener->recorder.note(std::string("tracing stopped early: ") + error.what());
+    listener->fail(error.what());
   }
   errno = program_errno;
-}
-
-// A process can have only one, so the program's own comes first.
-void* open_cupti() {
-  const std::string name = "libcupti.so." + std::to_string(CUDA_VERSION / 1000);
-  std::vector<std::string> candidates{name, CUMEMLAB_CUPTI_FOLDER "/" + name,
-                                      "/usr/local/cuda/lib64/libcupti.so",
-                                      "/usr/local/cuda/extras/CUPTI/lib64/libcupti.so"};
-  if (const char* chosen = std::getenv("CUMEMLAB_CUPTI"); chosen != nullptr && *chosen != '\0')
-    candidates = {chosen};
-  if (const std::string own = loaded_library("libcupti"); !own.empty()) candidates = {own};
-  std::string cause;
-  for (const std::string& path : candidates) {
-    if (void* library = dlopen(path.c_str(), RTLD_LAZY)) return library;
-    if (cause.empty()) cause = dlerror();
-  }
-  throw std::runtime_error("CUPTI is missing (" + cause + "); name libcupti.so in CUMEMLAB_CUPTI");
 }
 
 }  // namespace
@@ -119,8 +97,9 @@ void subscribe(tracer& listener) {
     kinds_by_id[id] = find_call_kind(name);
     if (kinds_by_id[id] != nullptr) require(enable(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id));
   }
-  require(enable(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING));
-  require(enable(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_MODULE_LOADED));
+  for (const auto id : {CUPTI_CBID_RESOURCE_CONTEXT_CREATED, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
+                        CUPTI_CBID_RESOURCE_MODULE_LOADED})
+    require(enable(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id));
   // The names past the last one left an error behind, which the program might take for its own.
   CUMEMLAB_FUNCTION(cupti, cuptiGetLastError)();
   listening = &listener;

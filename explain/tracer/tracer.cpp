@@ -33,9 +33,14 @@ std::string failure_label(const call& made) {
 
 }  // namespace
 
-bool first_uses::is_first(const call_kind& kind, handle context, handle subject) {
+bool first_uses::has_met(const call_kind& kind, handle context, handle subject) {
   const std::lock_guard lock(mutex_);
-  return seen_.insert(key_of(kind, context, subject)).second;
+  return seen_.contains(key_of(kind, context, subject));
+}
+
+void first_uses::remember(const call_kind& kind, handle context, handle subject) {
+  const std::lock_guard lock(mutex_);
+  seen_.insert(key_of(kind, context, subject));
 }
 
 void first_uses::forget(const call_kind& kind, handle context, handle subject) {
@@ -50,7 +55,7 @@ void first_uses::forget_all() {
 
 bool tracer::enter(call& made) {
   const call_kind& kind = *made.kind;
-  if (kind.subject != nullptr && !first_uses.is_first(kind, made.context, kind.subject(made.parameters)))
+  if (kind.subject != nullptr && first_uses.has_met(kind, made.context, kind.subject(made.parameters)))
     return false;
   if (kind.has_owner) made.owner = calling_owner();
 
@@ -80,10 +85,10 @@ void tracer::leave(call& made, int status) {
   const bool alone = made.turn && turns.finish(*made.turn);
   if (stopped) return;
   if (status == CUDA_SUCCESS && kind.succeeded != nullptr) kind.succeeded(*this, made);
-  // A launch that failed will load its code at the next try.
-  if (status != CUDA_SUCCESS && kind.subject != nullptr)
-    first_uses.forget(kind, made.context, kind.subject(made.parameters));
-  if (made.wants_heap) recorder.record(events::heap_wanted{made.context});
+  // Not before: another thread's launch might overtake this one, or the next try after a failure, and load
+  // the code.
+  if (status == CUDA_SUCCESS && kind.subject != nullptr)
+    first_uses.remember(kind, made.context, kind.subject(made.parameters));
   if (!made.turn || !recorder.knows(*made.device)) return;
 
   const bool out_of_memory = status == CUDA_ERROR_OUT_OF_MEMORY;
@@ -101,6 +106,15 @@ void tracer::leave(call& made, int status) {
   }
 }
 
+void tracer::begin_context(call& made, handle context) {
+  const std::lock_guard lock(mutex);
+  if (stopped || !made.device || made.kind->item != item::base || made.made_context) return;
+  made.made_context = true;
+  recorder.add_context(*made.device, context);
+  if (recorder.knows(*made.device) && recorder.read_meter(*made.device))
+    recorder.record(events::context_ready{context});
+}
+
 void tracer::end_context(handle context) {
   first_uses.forget_all();
   const std::lock_guard lock(mutex);
@@ -111,12 +125,20 @@ void tracer::end_context(handle context) {
   recorder.driver().wait_until_idle();
 }
 
-void tracer::want_heap(handle context) {
+void tracer::load_module(handle context, bool refers_to_malloc) {
   const std::lock_guard lock(mutex);
-  if (stopped) return;
-  if (const auto device = recorder.account().device_of_context(context); device && recorder.knows(*device))
-    recorder.read_meter(*device);
-  recorder.record(events::heap_wanted{context});
+  const std::optional<int> device = recorder.account().device_of_context(context);
+  if (stopped || !device || !recorder.knows(*device)) return;
+  if (refers_to_malloc) recorder.record(events::heap_wanted{context});
+  if (recorder.account().wants_heap(context) && recorder.read_meter(*device))
+    recorder.record(events::module_loaded{context});
+}
+
+void tracer::fail(const std::string& cause) {
+  const std::lock_guard lock(mutex);
+  stopped = true;
+  failure = "tracing stopped early: " + cause;
+  recorder.note(failure);
 }
 
 void tracer::sample() {
@@ -129,14 +151,17 @@ void tracer::sample() {
 }
 
 std::vector<ledger> tracer::ledgers(const char* mark, bool last) {
+  recorder.driver().wait_until_idle();
   std::unique_lock lock(mutex);
+  if (!failure.empty()) throw std::runtime_error(failure);
   std::vector<ledger> all;
   for (const int device : recorder.known_devices()) {
     if (!stopped) {
       const turns::ticket turn = turns.take(lock, device, true, 500ms);
-      recorder.driver().wait_until_idle();
+
       recorder.change_watched(device);
-      recorder.read(device);
+      if (!recorder.read(device) && mark != nullptr)
+        recorder.note("the driver was busy at some marks, so their stack and pool rows may be out of date");
       turns.finish(turn);
       recorder.publish(device, mark != nullptr ? occasion::mark : occasion::change,
                        mark != nullptr ? mark : "");

@@ -15,7 +15,8 @@ struct call_kind;
 // later one gets no further than this.
 class first_uses {
  public:
-  bool is_first(const call_kind& kind, handle context, handle subject);
+  bool has_met(const call_kind& kind, handle context, handle subject);
+  void remember(const call_kind& kind, handle context, handle subject);
   void forget(const call_kind& kind, handle context, handle subject);
   void forget_all();
 
@@ -36,7 +37,7 @@ struct call {
   turns::clock::time_point start;
   std::uint64_t began = 0;
   bool clean = false;
-  bool wants_heap = false;
+  bool made_context = false;
 };
 
 // Everything that is known of this process. It is never destroyed, since its threads outlive main.
@@ -46,12 +47,15 @@ struct tracer {
   // False if there is nothing to do at the call's return.
   bool enter(call& made);
   void leave(call& made, int status);
+  // These three come in the middle of a call, when the driver can be asked nothing.
+  void begin_context(call& made, handle context);
   void end_context(handle context);
-  void want_heap(handle context);
+  void load_module(handle context, bool refers_to_malloc);
+  void fail(const std::string& cause);
 
   // Catches what no observed call did, such as a pool that shrinks at a synchronization.
   void sample();
-  // Fresh ones. With `last`, nothing is read afterwards.
+  // Fresh ones. With `last`, nothing is read afterwards. Throws std::runtime_error after a failure.
   std::vector<ledger> ledgers(const char* mark, bool last = false);
 
   explain::first_uses first_uses;
@@ -62,6 +66,7 @@ struct tracer {
   std::map<handle, int> stream_devices;
   std::set<std::pair<std::thread::id, handle>> captures;
   bool stopped = false;
+  std::string failure;
 };
 
 }  // namespace cumemlab::explain

@@ -100,6 +100,9 @@ void fake_context(long long bytes) {
     gpus.at(device).stack = 1024;
     slow_answer = is("FAKE_DRIVER", "slow");
     made = context();
+    const CUpti_ResourceData data{made};
+    tell(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_CREATED, &data);
+    if (is("FAKE_DRIVER", "eager")) gpus.at(device).own += 40 << 20;
   });
 }
 void fake_end_context() {
@@ -151,14 +154,15 @@ void fake_begin_capture(CUstream stream) {
 void fake_end_capture(CUstream stream) {
   call("cuStreamEndCapture", cuStreamEndCapture_params{stream}, takes(0));
 }
-void fake_launch(CUfunction function, long long bytes, long long stack, long long uses_malloc) {
+void fake_launch(CUfunction function, long long bytes, long long stack, long long heap) {
   call("cuLaunchKernel", cuLaunchKernel_params{function}, [&] {
     if (stack > 0) gpus.at(device).stack = stack;
-    const std::string_view symbols = uses_malloc != 0 ? std::string_view("\0malloc\0", 8) : "my_malloc";
+    const std::string_view symbols = heap != 0 ? std::string_view("\0malloc\0", 8) : "my_malloc";
     CUpti_ModuleResourceData module{0, symbols.size(), symbols.data()};
     const CUpti_ResourceData data{context(), {}, &module};
-    if (bytes > 0) tell(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_MODULE_LOADED, &data);
     gpus.at(device).own += bytes;
+    if (bytes > 0) tell(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_MODULE_LOADED, &data);
+    gpus.at(device).own += heap;
   });
 }
 void fake_launches(long long count) {
