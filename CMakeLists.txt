@@ -4,6 +4,7 @@ project(cumemlab VERSION 0.1.0 LANGUAGES CXX)
 option(CUMEMLAB_BUILD_EXPERIMENTS "Build the CUDA programs; without them, saved results can still be read" ON)
 option(CUMEMLAB_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 option(BUILD_TESTING "Build the tests and benchmarks" ON)
+set(CUMEMLAB_PYTHON python3 CACHE STRING "For the tests: a Python with pytest, matplotlib and Jinja2")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

@@ -18,7 +18,6 @@ foreach(recording IN LISTS recordings)
     LABELS recording FAIL_REGULAR_EXPRESSION "another version of its source")
 endforeach()
 
-set(CUMEMLAB_PYTHON python3 CACHE STRING "A Python with pytest, matplotlib and Jinja2")
 file(GLOB python_tests CONFIGURE_DEPENDS test_*.py)
 foreach(file IN LISTS python_tests)
   cmake_path(GET file STEM name)

@@ -35,6 +35,23 @@ TEST(caller, a_file_is_known_by_its_library) {
   EXPECT_EQ(calling_owner(), "program");
 }
 
+TEST(first_uses, what_is_forgotten_is_new_again) {
+  const call_kind& launch = *find_call_kind("cuLaunchKernel");
+  first_uses uses;
+  constexpr handle kernels = 5000;
+  for (handle kernel = 0; kernel < kernels; ++kernel) {
+    ASSERT_FALSE(uses.has_met(launch, 1, kernel));
+    uses.remember(launch, 1, kernel);
+  }
+  for (handle kernel = 0; kernel < kernels; ++kernel) ASSERT_TRUE(uses.has_met(launch, 1, kernel));
+  uses.forget(launch, 1, kernels - 1);
+  EXPECT_FALSE(uses.has_met(launch, 1, kernels - 1));
+  EXPECT_FALSE(uses.has_met(launch, 2, 0));
+  EXPECT_TRUE(uses.has_met(launch, 1, 0));
+  uses.forget_all();
+  EXPECT_FALSE(uses.has_met(launch, 1, 0));
+}
+
 struct turn_taking : testing::Test {
   std::mutex mutex;
   turns queue;

@@ -29,7 +29,11 @@ thread_local call* open_call = nullptr;
 void on_call(tracer& listener, const call_kind& kind, const CUpti_CallbackData& data) {
   if (data.callbackSite == CUPTI_API_ENTER) {
     if (depth++ > 0) return;
-    call made{&kind, data.functionParams, std::bit_cast<handle>(data.context)};
+    const auto context = std::bit_cast<handle>(data.context);
+    if (kind.subject != nullptr &&
+        listener.first_uses.has_met(kind, context, kind.subject(data.functionParams)))
+      return;
+    call made{&kind, data.functionParams, context};
     if (listener.enter(made)) open_call = new call(std::move(made));
   } else if (depth > 0 && --depth == 0 && open_call != nullptr) {
     const std::unique_ptr<call> made(std::exchange(open_call, nullptr));

@@ -2,8 +2,6 @@
 
 #include <cuda.h>
 
-#include <bit>
-
 #include "tracer/caller.hpp"
 #include "tracer/calls.hpp"
 
@@ -14,11 +12,6 @@ using namespace std::chrono_literals;
 
 // A pool call that returns sooner has not gone to the kernel module for memory.
 constexpr auto quick_call = 20us;
-
-std::uint64_t key_of(const call_kind& kind, handle context, handle subject) {
-  constexpr std::uint64_t odd = 0x9e3779b97f4a7c15;
-  return (std::bit_cast<std::uint64_t>(&kind) * odd + context) * odd + subject;
-}
 
 turns::clock::duration patience_for(const call_kind& kind) {
   if (kind.cost != cost::measured) return 100ms;
@@ -33,30 +26,9 @@ std::string failure_label(const call& made) {
 
 }  // namespace
 
-bool first_uses::has_met(const call_kind& kind, handle context, handle subject) {
-  const std::lock_guard lock(mutex_);
-  return seen_.contains(key_of(kind, context, subject));
-}
-
-void first_uses::remember(const call_kind& kind, handle context, handle subject) {
-  const std::lock_guard lock(mutex_);
-  seen_.insert(key_of(kind, context, subject));
-}
-
-void first_uses::forget(const call_kind& kind, handle context, handle subject) {
-  const std::lock_guard lock(mutex_);
-  seen_.erase(key_of(kind, context, subject));
-}
-
-void first_uses::forget_all() {
-  const std::lock_guard lock(mutex_);
-  seen_.clear();
-}
-
 bool tracer::enter(call& made) {
   const call_kind& kind = *made.kind;
-  if (kind.subject != nullptr && first_uses.has_met(kind, made.context, kind.subject(made.parameters)))
-    return false;
+
   if (kind.has_owner) made.owner = calling_owner();
 
   std::unique_lock lock(mutex);

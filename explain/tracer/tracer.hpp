@@ -2,28 +2,12 @@
 
 #include <set>
 #include <thread>
-#include <unordered_set>
 
+#include "tracer/first_uses.hpp"
 #include "tracer/recorder.hpp"
 #include "tracer/turns.hpp"
 
 namespace cumemlab::explain {
-
-struct call_kind;
-
-// Which kernels, modules and graphs each kind of call has met. Only a first use can load anything, so every
-// later one gets no further than this.
-class first_uses {
- public:
-  bool has_met(const call_kind& kind, handle context, handle subject);
-  void remember(const call_kind& kind, handle context, handle subject);
-  void forget(const call_kind& kind, handle context, handle subject);
-  void forget_all();
-
- private:
-  std::mutex mutex_;
-  std::unordered_set<std::uint64_t> seen_;
-};
 
 // One driver call, from its entry to its return.
 struct call {

@@ -47,6 +47,7 @@ class structure_check final : public json::json_sax_t {
                    const json::exception& error) override {
     const std::string message = error.what();
     const bool cut = message.find("unexpected end of input") != std::string::npos ||
+                     message.find("an empty input") != std::string::npos ||
                      message.find("missing closing quote") != std::string::npos;
     throw input_error(fmt::format("{}: {:.300}{}", file_, message.substr(message.find("] ") + 2),
                                   cut ? " (is the file cut short?)" : ""));

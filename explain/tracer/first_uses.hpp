@@ -1,0 +1,32 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <mutex>
+#include <unordered_set>
+
+#include "accounting/event.hpp"
+
+namespace cumemlab::explain {
+
+struct call_kind;
+
+// Which kernels, modules and graphs each kind of call has met. Only a first use can load anything, so every
+// later one gets no further than this.
+class first_uses {
+ public:
+  bool has_met(const call_kind& kind, handle context, handle subject);
+  void remember(const call_kind& kind, handle context, handle subject);
+  void forget(const call_kind& kind, handle context, handle subject);
+  void forget_all();
+
+ private:
+  std::atomic<std::uint64_t>& slot_of(std::uint64_t key);
+
+  // Some of `seen_`, which a launch can read without the lock.
+  std::array<std::atomic<std::uint64_t>, 1024> recent_{};
+  std::mutex mutex_;
+  std::unordered_set<std::uint64_t> seen_;
+};
+
+}  // namespace cumemlab::explain
