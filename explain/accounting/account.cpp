@@ -89,7 +89,6 @@ void account::settle(const events::call_ended& call) {
   // which launch that is, so it is known by its size.
   const std::int64_t limit = in_whole_pages(device.counters.limits[call.context].heap);
   const std::int64_t growth = std::min(cost, unexplained - device.unexplained_before_heap);
-
   if (call.item == item::code && context.wants_heap && limit > 0 && growth >= limit &&
       growth <= limit + 2 * page_bytes) {
     const std::int64_t heap = std::min(growth, limit + page_bytes);

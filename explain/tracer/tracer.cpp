@@ -28,7 +28,6 @@ std::string failure_label(const call& made) {
 
 bool tracer::enter(call& made) {
   const call_kind& kind = *made.kind;
-
   if (kind.has_owner) made.owner = calling_owner();
 
   std::unique_lock lock(mutex);
@@ -57,8 +56,7 @@ void tracer::leave(call& made, int status) {
   const bool alone = made.turn && turns.finish(*made.turn);
   if (stopped) return;
   if (status == CUDA_SUCCESS && kind.succeeded != nullptr) kind.succeeded(*this, made);
-  // Not before: another thread's launch might overtake this one, or the next try after a failure, and load
-  // the code.
+  // Until a launch has succeeded, another thread's or the next try may be the one that loads the code.
   if (status == CUDA_SUCCESS && kind.subject != nullptr)
     first_uses.remember(kind, made.context, kind.subject(made.parameters));
   if (!made.turn || !recorder.knows(*made.device)) return;
@@ -130,7 +128,6 @@ std::vector<ledger> tracer::ledgers(const char* mark, bool last) {
   for (const int device : recorder.known_devices()) {
     if (!stopped) {
       const turns::ticket turn = turns.take(lock, device, true, 500ms);
-
       recorder.change_watched(device);
       if (!recorder.read(device) && mark != nullptr)
         recorder.note("the driver was busy at some marks, so their stack and pool rows may be out of date");

@@ -28,7 +28,8 @@ struct call {
 struct tracer {
   explicit tracer(explain::journal& journal) : recorder(journal) {}
 
-  // False if there is nothing to do at the call's return.
+  // False if there is nothing to do at the call's return. A call with a subject enters only until it has been
+  // met.
   bool enter(call& made);
   void leave(call& made, int status);
   // These three come in the middle of a call, when the driver can be asked nothing.

@@ -48,6 +48,11 @@ std::pair<const finding*, std::string> before_it(const std::vector<const judgeme
   return {};
 }
 
+bool is_as_at_first(const std::vector<const judgement*>& earlier, const finding& found) {
+  const finding* first = sound_finding(*earlier.front(), found.case_id, found.observed.name);
+  return first != nullptr && median(first->observed.values) == median(found.observed.values);
+}
+
 void add_changes(std::vector<bug_subject>& candidates, const std::vector<judgement>& judgements,
                  const judgement& judged, bool accepted) {
   const environment& now = judged.result->environment;
@@ -64,6 +69,8 @@ void add_changes(std::vector<bug_subject>& candidates, const std::vector<judgeme
     const value observed = median(found.observed.values);
     const bool differs = before != nullptr && median(before->observed.values) != observed &&
                          (before->verdict != verdict::ok || !before->rule.holds_for(observed));
+    // Undoing another driver's change is no defect.
+    if (differs && accepted && is_as_at_first(earlier, found)) continue;
     if (differs) {
       about.last_good = driver;
       add_symptom(candidates, about, found.case_id, {found.observed, equal_to(before->observed)});

@@ -73,6 +73,11 @@ TEST_F(bug_command, a_new_regression_comes_before_an_accepted_change) {
   EXPECT_THAT(cumemlab({"check", "out"}).output, Not(HasSubstr("620.10.01")));
 }
 
+TEST_F(bug_command, a_driver_that_undoes_a_change_is_not_the_bad_one) {
+  bug("device_heap", project / "results");
+  EXPECT_THAT(report(), HasSubstr("**First bad driver**: 590.48.01"));
+}
+
 TEST_F(bug_command, the_driver_is_not_blamed_when_something_else_differs) {
   result other = recording("eager_allocation", 590);
   alter(other, "malloc", "taken_after_running", 42 * mib);
