@@ -15,37 +15,33 @@
 namespace cumemlab {
 namespace {
 
-std::vector<std::string> known_experiments(const installation& installed) {
+using files_by_name = std::map<std::string, std::filesystem::path>;
+
+std::vector<std::string> known_experiments(const installation& installed, const files_by_name& recorded) {
   std::vector<std::string> names = installed_experiments(installed);
-  for (const auto& [name, file] : recorded_experiments(installed)) {
+  for (const auto& [name, file] : recorded) {
     if (std::ranges::count(names, name) == 0) names.push_back(name);
   }
   return names;
 }
 
-std::optional<result> shipped_recording(const installation& installed, const std::string& name) {
-  const auto recorded = recorded_experiments(installed);
-  if (!recorded.contains(name)) return std::nullopt;
-  return load_results({recorded.at(name)}).front();
-}
-
-experiment present_description(const installation& installed, const std::string& name) try {
+experiment present_description(const installation& installed, const files_by_name& recorded,
+                               const std::string& name) try {
   return describe_experiment(installed, name);
 } catch (const measurement_error&) {
-  const std::optional<result> recorded = shipped_recording(installed, name);
-  if (!recorded) throw;
-  return recorded->experiment;
+  if (!recorded.contains(name)) throw;
+  return load_results({recorded.at(name)}).front().experiment;
 }
 
-std::string present_hash(const installation& installed, const std::string& name) {
+std::string present_hash(const installation& installed, const files_by_name& recorded,
+                         const std::string& name) {
   if (std::string hash = source_hash(installed.sources(), name); !hash.empty()) return hash;
-  const std::optional<result> recorded = shipped_recording(installed, name);
-  return recorded ? recorded->environment.source_hash : "";
+  return recorded.contains(name) ? load_results({recorded.at(name)}).front().environment.source_hash : "";
 }
 
 void validate_all(const std::vector<result>& results, const expectations_by_name& expected,
-                  const installation& installed) {
-  const std::vector<std::string> known = known_experiments(installed);
+                  const installation& installed, const files_by_name& recorded) {
+  const std::vector<std::string> known = known_experiments(installed, recorded);
   std::map<std::string, std::vector<const experiment*>> versions;
   for (const result& each : results) versions[each.experiment.name].push_back(&each.experiment);
 
@@ -67,7 +63,7 @@ void validate_all(const std::vector<result>& results, const expectations_by_name
     } catch (const input_error&) {
       // A name that these results lack is no misspelling if the experiment has it today.
       if (!is_known) throw;
-      const experiment current = present_description(installed, name);
+      const experiment current = present_description(installed, recorded, name);
       versions[name].push_back(&current);
       validate(file, versions[name]);
     }
@@ -78,12 +74,13 @@ void validate_all(const std::vector<result>& results, const expectations_by_name
 
 std::vector<judgement> judge_all(const std::vector<result>& results, const expectations_by_name& expected,
                                  const installation& installed) {
-  validate_all(results, expected, installed);
+  const files_by_name recorded = recorded_experiments(installed);
+  validate_all(results, expected, installed, recorded);
   std::map<std::string, std::string> hashes;
   std::vector<judgement> judgements;
   for (const result& each : results) {
     const std::string& name = each.experiment.name;
-    if (!hashes.contains(name)) hashes[name] = present_hash(installed, name);
+    if (!hashes.contains(name)) hashes[name] = present_hash(installed, recorded, name);
     judgements.push_back(judge(each, expectations_for(expected, name), hashes[name]));
   }
   std::ranges::stable_sort(judgements, {}, [](const judgement& judged) {
