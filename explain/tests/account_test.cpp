@@ -8,6 +8,7 @@
 #include <random>
 
 #include "accounting/json_forms.hpp"
+#include "rows.hpp"
 
 namespace cumemlab::explain {
 namespace {
@@ -47,10 +48,7 @@ struct accounting : testing::Test {
   void free(handle address) { apply(freed{address, books.events_seen()}); }
   std::int64_t total(item which) const { return books.ledger_of(0).total(which); }
   std::int64_t of(item which, const std::string& owner) const {
-    for (const row& each : books.ledger_of(0).rows) {
-      if (each.item == which && each.owner == owner) return each.bytes;
-    }
-    return 0;
+    return bytes_in(books.ledger_of(0), which, owner);
   }
 };
 

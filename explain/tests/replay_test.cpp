@@ -7,6 +7,7 @@
 
 #include "accounting/account.hpp"
 #include "accounting/json_forms.hpp"
+#include "rows.hpp"
 
 namespace cumemlab::explain {
 namespace {
@@ -32,13 +33,6 @@ ledger replay_to_peak(const std::string& program, const std::string& without = "
   return peak;
 }
 
-std::int64_t of(const ledger& held, item which, const std::string& owner) {
-  for (const row& each : held.rows) {
-    if (each.item == which && each.owner == owner) return each.bytes;
-  }
-  return 0;
-}
-
 TEST(replay, planted_amounts_reach_their_rows) {
   const ledger peak = replay_to_peak("planted");
   // To what planted.cu asks for, and the corpus's figures, it adds a stream and an 8-byte block of its own.
@@ -54,14 +48,14 @@ TEST(replay, planted_amounts_reach_their_rows) {
 
 TEST(replay, a_cublas_handle_is_66_mib_of_allocations_and_a_stream) {
   const ledger peak = replay_to_peak("first_matmul");
-  EXPECT_EQ(of(peak, item::plain, "cuBLAS") + of(peak, item::rounding, "cuBLAS"), 66 * mib);
-  EXPECT_EQ(of(peak, item::streams, "cuBLAS"), 2 * mib);
+  EXPECT_EQ(bytes_in(peak, item::plain, "cuBLAS") + bytes_in(peak, item::rounding, "cuBLAS"), 66 * mib);
+  EXPECT_EQ(bytes_in(peak, item::streams, "cuBLAS"), 2 * mib);
 }
 
 TEST(replay, every_library_of_a_pytorch_program_is_accounted_for) {
   const ledger peak = replay_to_peak("many_libraries");
-  EXPECT_GT(of(peak, item::vmm, "NCCL"), 0);
-  EXPECT_GT(of(peak, item::streams, "cuDNN"), 0);
+  EXPECT_GT(bytes_in(peak, item::vmm, "NCCL"), 0);
+  EXPECT_GT(bytes_in(peak, item::streams, "cuDNN"), 0);
   EXPECT_EQ(peak.total(item::unexplained), 0);
 }
 

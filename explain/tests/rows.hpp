@@ -1,0 +1,14 @@
+#pragma once
+
+#include "accounting/ledger.hpp"
+
+namespace cumemlab::explain {
+
+inline std::int64_t bytes_in(const ledger& held, item which, const std::string& owner) {
+  for (const row& each : held.rows) {
+    if (each.item == which && each.owner == owner) return each.bytes;
+  }
+  return 0;
+}
+
+}  // namespace cumemlab::explain
