@@ -15,6 +15,10 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Most of the time to compile a small file goes to the libraries' headers.
+option(CMAKE_UNITY_BUILD "Compile several files at once" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
+include(cmake/add_job.cmake)
 
 # cumemlab finds everything else relative to bin/.
 set(CUMEMLAB_LIBEXEC ${PROJECT_BINARY_DIR}/libexec/cumemlab)

@@ -1,8 +1,7 @@
-file(GLOB accounting_sources CONFIGURE_DEPENDS accounting/*.cpp)
-add_library(accounting STATIC ${accounting_sources})
-target_include_directories(accounting PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(accounting PUBLIC cumemlab_warnings PRIVATE nlohmann_json::nlohmann_json)
+add_job(accounting nlohmann_json::nlohmann_json)
 set_target_properties(accounting PROPERTIES POSITION_INDEPENDENT_CODE ON)
+add_job(command accounting corpus)
+target_compile_options(command PRIVATE -O0)
 
 configure_file(include/cumemlab.h ${PROJECT_BINARY_DIR}/include/cumemlab.h COPYONLY)
 
@@ -17,16 +16,14 @@ if(NOT CUPTI_INCLUDE_DIR OR NOT CUPTI_LIBRARY)
   return()
 endif()
 
-file(GLOB tracer_sources CONFIGURE_DEPENDS tracer/*.cpp)
-add_library(tracer OBJECT ${tracer_sources})
+add_job(tracer accounting Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(tracer PUBLIC include)
 target_include_directories(tracer SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${CUPTI_INCLUDE_DIR})
 cmake_path(GET CUPTI_LIBRARY PARENT_PATH cupti_folder)
 target_compile_definitions(tracer PRIVATE CUMEMLAB_CUPTI_FOLDER="${cupti_folder}")
-target_link_libraries(tracer PUBLIC accounting Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(tracer PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
-add_library(cumemlab_explain MODULE)
+add_library(cumemlab_explain MODULE $<TARGET_OBJECTS:tracer>)
 target_link_libraries(cumemlab_explain PRIVATE tracer)
 # It shares a process with any C++ runtime, an older one included, so it brings its own and hides it.
 target_link_options(cumemlab_explain PRIVATE

@@ -15,7 +15,6 @@ namespace {
 
 using namespace events;
 
-constexpr std::int64_t mib = 1 << 20;
 constexpr handle context = 1;
 constexpr handle start = 1ULL << 40U;
 

@@ -12,8 +12,6 @@
 namespace cumemlab::explain {
 namespace {
 
-constexpr std::int64_t mib = 1 << 20;
-
 // The last ledger with the highest meter, leaving out the lines that contain `without`.
 ledger replay_to_peak(const std::string& program, const std::string& without = "\n") {
   std::ifstream log(LOG_FOLDER "/" + program + ".events");

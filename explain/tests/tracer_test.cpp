@@ -52,22 +52,22 @@ TEST(first_uses, what_is_forgotten_is_new_again) {
   EXPECT_FALSE(uses.has_met(launch, 1, 0));
 }
 
-struct turn_taking : testing::Test {
+struct queued_calls : testing::Test {
   std::mutex mutex;
-  turns queue;
+  call_queue queue;
 
-  turns::ticket take(int device, bool exclusive, turns::clock::duration patience = 1min) {
+  call_queue::ticket take(int device, bool exclusive, call_queue::clock::duration time_limit = 1min) {
     std::unique_lock lock(mutex);
-    return queue.take(lock, device, exclusive, patience);
+    return queue.take(lock, device, exclusive, time_limit);
   }
-  bool finish(turns::ticket mine) {
+  bool finish(call_queue::ticket mine) {
     const std::lock_guard lock(mutex);
     return queue.finish(mine);
   }
 };
 
-TEST_F(turn_taking, an_exclusive_call_waits_for_its_device_alone) {
-  const turns::ticket first = take(0, false);
+TEST_F(queued_calls, an_exclusive_call_waits_for_its_device_alone) {
+  const call_queue::ticket first = take(0, false);
   EXPECT_FALSE(finish(take(0, false)));
   EXPECT_TRUE(finish(take(1, true)));
   auto second = std::async(std::launch::async, [&] { return finish(take(0, true)); });
@@ -76,8 +76,8 @@ TEST_F(turn_taking, an_exclusive_call_waits_for_its_device_alone) {
   EXPECT_TRUE(second.get());
 }
 
-TEST_F(turn_taking, a_call_that_blocks_is_overtaken_and_neither_is_alone) {
-  const turns::ticket blocked = take(0, true, 20ms);
+TEST_F(queued_calls, a_call_that_blocks_is_overtaken_and_neither_is_alone) {
+  const call_queue::ticket blocked = take(0, true, 20ms);
   EXPECT_FALSE(finish(take(0, true)));
   EXPECT_FALSE(queue.is_busy(0));
   EXPECT_FALSE(finish(blocked));

@@ -174,7 +174,7 @@ void vmm_released(tracer& in, call& made) {
   in.recorder.record(events::handle_released{parameters_of<cuMemRelease_params>(made).handle, made.began});
 }
 
-constexpr call_kind kinds[] = {
+constexpr call_kind allocation_kinds[] = {
     allocates<cuMemAlloc_v2_params, family::plain>("cuMemAlloc_v2"),
     allocates<cuMemAllocManaged_params, family::managed>("cuMemAllocManaged"),
     {.name = "cuMemAllocPitch_v2",
@@ -214,6 +214,6 @@ constexpr call_kind kinds[] = {
 
 }  // namespace
 
-std::span<const call_kind> allocation_calls() { return kinds; }
+std::span<const call_kind> allocation_calls() { return allocation_kinds; }
 
 }  // namespace cumemlab::explain

@@ -97,7 +97,7 @@ constexpr call_kind unloads(std::string_view name) {
           .succeeded = [](tracer& in, call& /*made*/) { in.first_uses.forget_all(); }};
 }
 
-constexpr call_kind kinds[] = {
+constexpr call_kind context_kinds[] = {
     creates_context<cuDevicePrimaryCtxRetain_params>("cuDevicePrimaryCtxRetain"),
     creates_context<cuCtxCreate_v2_params>("cuCtxCreate_v2"),
     creates_context<cuCtxCreate_v3_params>("cuCtxCreate_v3"),
@@ -169,6 +169,6 @@ constexpr call_kind kinds[] = {
 
 }  // namespace
 
-std::span<const call_kind> context_calls() { return kinds; }
+std::span<const call_kind> context_calls() { return context_kinds; }
 
 }  // namespace cumemlab::explain

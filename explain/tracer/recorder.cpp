@@ -59,7 +59,7 @@ bool recorder::read_meter(int device) {
   return true;
 }
 
-bool recorder::read(int device, std::chrono::milliseconds patience) {
+bool recorder::read(int device, std::chrono::milliseconds time_limit) {
   device_state& state = devices_.at(device);
   // A pool can shrink between the two kinds of reading, so the meter has to stand still across the counters.
   for (int attempt = 0; attempt < 3; ++attempt) {
@@ -67,7 +67,7 @@ bool recorder::read(int device, std::chrono::milliseconds patience) {
     if (state.unexplained == account_.unexplained_on(device)) return true;
 
     state.watched.contexts = account_.contexts_on(device);
-    const std::optional<counters> answer = driver_.counters_of(device, state.watched, patience);
+    const std::optional<counters> answer = driver_.counters_of(device, state.watched, time_limit);
     if (!answer) return false;
     record(events::counters_read{device, *answer});
     state.unexplained = account_.unexplained_on(device);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "accounting/account.hpp"
-#include "tracer/driver_questions.hpp"
+#include "tracer/driver_query_thread.hpp"
 #include "tracer/journal.hpp"
 #include "tracer/meter.hpp"
 
@@ -16,7 +16,7 @@ class recorder {
   void record(const event& happened);
   void note(const std::string& text) { journal_.note(text); }
   const explain::account& account() const { return account_; }
-  driver_questions& driver() { return driver_; }
+  driver_query_thread& driver() { return driver_; }
 
   // Around a call that may create a context. A device that cannot be measured gets a note, and no ledger.
   void expect_context(int device);
@@ -32,7 +32,7 @@ class recorder {
   bool read_meter(int device);
   // Reads the meter, and the driver's counters if the events so far do not account for it. Says whether
   // the reading is complete.
-  bool read(int device, std::chrono::milliseconds patience = std::chrono::milliseconds(200));
+  bool read(int device, std::chrono::milliseconds time_limit = std::chrono::milliseconds(200));
   // Follows a reading, and charges what that left unexplained.
   void end_call(const events::call_ended& call);
   // Writes the ledger to the journal: a change only if there is one.
@@ -53,7 +53,7 @@ class recorder {
   explain::journal& journal_;
   explain::account account_;
   explain::meter meter_;
-  driver_questions driver_;
+  driver_query_thread driver_;
   std::map<int, device_state> devices_;
 };
 

@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 // A pool call that returns sooner has not gone to the kernel module for memory.
 constexpr auto quick_call = 20us;
 
-turns::clock::duration patience_for(const call_kind& kind) {
+call_queue::clock::duration time_limit_for(const call_kind& kind) {
   if (kind.cost != cost::measured) return 100ms;
   return kind.item == item::base ? 10s : 500ms;
 }
@@ -35,7 +35,7 @@ bool tracer::enter(call& made) {
   made.device = recorder.account().device_of_context(made.context);
   if (kind.before != nullptr) kind.before(*this, made);
   if (made.device && kind.cost != cost::none) {
-    made.turn = turns.take(lock, *made.device, kind.cost == cost::measured, patience_for(kind));
+    made.ticket = queue.take(lock, *made.device, kind.cost == cost::measured, time_limit_for(kind));
     if (kind.item == item::base) recorder.expect_context(*made.device);
     if (kind.cost == cost::measured && recorder.knows(*made.device)) {
       made.clean = recorder.read(*made.device);
@@ -45,21 +45,21 @@ bool tracer::enter(call& made) {
     recorder.note("some allocations were made in a context whose creation was not seen, such as a green one");
   }
   made.began = recorder.account().events_seen();
-  made.start = turns::clock::now();
+  made.start = call_queue::clock::now();
   return true;
 }
 
 void tracer::leave(call& made, int status) {
   const call_kind& kind = *made.kind;
-  const bool quick = turns::clock::now() - made.start < quick_call;
+  const bool quick = call_queue::clock::now() - made.start < quick_call;
   const std::lock_guard lock(mutex);
-  const bool alone = made.turn && turns.finish(*made.turn);
+  const bool alone = made.ticket && queue.finish(*made.ticket);
   if (stopped) return;
   if (status == CUDA_SUCCESS && kind.succeeded != nullptr) kind.succeeded(*this, made);
   // Until a launch has succeeded, another thread's or the next try may be the one that loads the code.
   if (status == CUDA_SUCCESS && kind.subject != nullptr)
     first_uses.remember(kind, made.context, kind.subject(made.parameters));
-  if (!made.turn || !recorder.knows(*made.device)) return;
+  if (!made.ticket || !recorder.knows(*made.device)) return;
 
   const bool out_of_memory = status == CUDA_ERROR_OUT_OF_MEMORY;
   if (kind.cost == cost::pooled && quick && !out_of_memory) return;
@@ -114,7 +114,7 @@ void tracer::fail(const std::string& cause) {
 void tracer::sample() {
   const std::lock_guard lock(mutex);
   for (const int device : recorder.known_devices()) {
-    if (stopped || turns.is_busy(device)) continue;
+    if (stopped || queue.is_busy(device)) continue;
     recorder.read(device);
     recorder.publish(device);
   }
@@ -127,11 +127,11 @@ std::vector<ledger> tracer::ledgers(const char* mark, bool last) {
   std::vector<ledger> all;
   for (const int device : recorder.known_devices()) {
     if (!stopped) {
-      const turns::ticket turn = turns.take(lock, device, true, 500ms);
+      const call_queue::ticket ticket = queue.take(lock, device, true, 500ms);
       recorder.change_watched(device);
       if (!recorder.read(device) && mark != nullptr)
         recorder.note("the driver was busy at some marks, so their stack and pool rows may be out of date");
-      turns.finish(turn);
+      queue.finish(ticket);
       recorder.publish(device, mark != nullptr ? occasion::mark : occasion::change,
                        mark != nullptr ? mark : "");
     }

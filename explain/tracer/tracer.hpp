@@ -3,9 +3,9 @@
 #include <set>
 #include <thread>
 
+#include "tracer/call_queue.hpp"
 #include "tracer/first_uses.hpp"
 #include "tracer/recorder.hpp"
-#include "tracer/turns.hpp"
 
 namespace cumemlab::explain {
 
@@ -17,8 +17,8 @@ struct call {
   std::string owner;
   std::optional<int> device;
   std::int64_t bytes = 0;  // Asked for.
-  std::optional<turns::ticket> turn;
-  turns::clock::time_point start;
+  std::optional<call_queue::ticket> ticket;
+  call_queue::clock::time_point start;
   std::uint64_t began = 0;
   bool clean = false;
   bool made_context = false;
@@ -46,7 +46,7 @@ struct tracer {
   explain::first_uses first_uses;
   std::mutex mutex;  // Guards the rest.
   explain::recorder recorder;
-  explain::turns turns;
+  call_queue queue;
   std::map<handle, std::optional<int>> pool_devices;  // Empty for a pool of host memory.
   std::map<handle, int> stream_devices;
   std::set<std::pair<std::thread::id, handle>> captures;

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "accept/figure_update.hpp"
-#include "judge/figure_lookup.hpp"
-#include "judge/judge.hpp"
+#include "check/figure_lookup.hpp"
+#include "check/judge.hpp"
 
 namespace cumemlab {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "judge/judgement.hpp"
+#include "check/judgement.hpp"
 
 namespace cumemlab {
 

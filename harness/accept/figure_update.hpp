@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "model/expectations.hpp"
+#include "corpus/expectations.hpp"
 
 namespace cumemlab {
 

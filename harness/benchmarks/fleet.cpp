@@ -6,10 +6,10 @@
 
 #include <map>
 
-#include "files/file_io.hpp"
-#include "files/installation.hpp"
-#include "files/result_reader.hpp"
-#include "runner/process.hpp"
+#include "corpus/installation.hpp"
+#include "corpus/result_file.hpp"
+#include "support/file_io.hpp"
+#include "support/process.hpp"
 
 namespace cumemlab {
 namespace {

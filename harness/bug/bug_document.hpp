@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "bug/verification.hpp"
-#include "output/document.hpp"
+#include "support/document.hpp"
 
 namespace cumemlab {
 

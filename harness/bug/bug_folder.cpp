@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 
-#include "files/file_io.hpp"
-#include "files/result_writer.hpp"
-#include "model/errors.hpp"
-#include "runner/privacy.hpp"
-#include "runner/process.hpp"
+#include "corpus/result_file.hpp"
+#include "support/errors.hpp"
+#include "support/file_io.hpp"
+#include "support/privacy.hpp"
+#include "support/process.hpp"
 
 namespace cumemlab {
 namespace fs = std::filesystem;

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "model/result.hpp"
+#include "corpus/result.hpp"
 
 namespace cumemlab {
 

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <set>
 
-#include "files/file_io.hpp"
-#include "judge/judge.hpp"
-#include "source/declarations.hpp"
-#include "source/source_files.hpp"
+#include "bug/declarations.hpp"
+#include "check/judge.hpp"
+#include "corpus/source_files.hpp"
+#include "support/file_io.hpp"
 
 namespace cumemlab {
 namespace fs = std::filesystem;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "judge/judgement.hpp"
+#include "check/judgement.hpp"
 
 namespace cumemlab {
 

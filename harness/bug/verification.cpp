@@ -2,16 +2,16 @@
 
 #include <fmt/format.h>
 
-#include "files/file_io.hpp"
-#include "model/errors.hpp"
-#include "runner/gpu_lock.hpp"
-#include "runner/privacy.hpp"
-#include "runner/process.hpp"
+#include "run/gpu_lock.hpp"
+#include "support/errors.hpp"
+#include "support/file_io.hpp"
+#include "support/privacy.hpp"
+#include "support/process.hpp"
 
 namespace cumemlab {
 
 verification verify(const reproducer& made, bool has_workaround, const installation& installed,
-                    const target_options& options, const std::function<void()>& before_waiting) {
+                    const target_options& options) {
   target gpu;
   try {
     gpu = prepare_target(installed, options);
@@ -29,7 +29,7 @@ verification verify(const reproducer& made, bool has_workaround, const installat
     return {"the machine that wrote this report has no nvcc in PATH"};
   if (!build.succeeded()) return {"nvcc " + without_private_names(describe_end(build))};
 
-  const gpu_lock lock(gpu.uuid, before_waiting);
+  const gpu_lock lock(gpu.uuid);
   verification checked{"", gpu.environment};
   const auto run = [&](const std::vector<std::string>& command) {
     const process_outcome outcome =

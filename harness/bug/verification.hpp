@@ -1,11 +1,9 @@
 #pragma once
 
-#include <functional>
-#include <optional>
 #include <string>
 
 #include "bug/reproducer.hpp"
-#include "runner/target.hpp"
+#include "run/target.hpp"
 
 namespace cumemlab {
 
@@ -18,6 +16,6 @@ struct verification {
 
 // Builds the reproducer with its own command and runs it, where there is an nvcc and a GPU.
 verification verify(const reproducer& made, bool has_workaround, const installation& installed,
-                    const target_options& options, const std::function<void()>& before_waiting);
+                    const target_options& options);
 
 }  // namespace cumemlab

@@ -6,7 +6,7 @@
 
 #include "compare/peers.hpp"
 #include "compare/sides.hpp"
-#include "model/errors.hpp"
+#include "support/errors.hpp"
 
 namespace cumemlab {
 

@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "model/result.hpp"
+#include "corpus/result.hpp"
 
 namespace cumemlab {
 

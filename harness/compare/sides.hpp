@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "model/result.hpp"
+#include "corpus/result.hpp"
 
 namespace cumemlab {
 

@@ -1,9 +1,9 @@
-#include "fuzz/parsers.hpp"
+#include "parsers.hpp"
 
 #include <optional>
 
-#include "files/json_writer.hpp"
-#include "files/result_reader.hpp"
+#include "corpus/result_file.hpp"
+#include "support/json_writer.hpp"
 
 namespace cumemlab {
 namespace {

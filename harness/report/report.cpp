@@ -4,27 +4,20 @@
 
 #include <algorithm>
 
-#include "files/file_io.hpp"
-#include "files/json_writer.hpp"
-#include "model/variable.hpp"
-#include "output/alike.hpp"
-#include "output/check_output.hpp"
-#include "output/compare_output.hpp"
-#include "output/peers_output.hpp"
-#include "runner/process.hpp"
+#include "check/alike.hpp"
+#include "check/check_options.hpp"
+#include "check/judge.hpp"
+#include "compare/compare_output.hpp"
+#include "compare/peers_output.hpp"
+#include "corpus/expected_file.hpp"
+#include "corpus/result_file.hpp"
+#include "support/console.hpp"
+#include "support/file_io.hpp"
+#include "support/json_writer.hpp"
 
 namespace cumemlab {
 namespace fs = std::filesystem;
 namespace {
-
-process_outcome run_plots(const installation& installed, const std::string& python,
-                          const std::vector<std::string>& arguments) {
-  process_request request{{python, "-B", "-m", "cumemlab_plots"}};
-  request.arguments.insert(request.arguments.end(), arguments.begin(), arguments.end());
-  request.time_limit = std::chrono::minutes(20);
-  if (fs::is_directory(installed.plots())) request.folder = installed.plots();
-  return run_process(request);
-}
 
 json describe(const judgement& judged) {
   const expectations& expected = *judged.expectations;
@@ -65,26 +58,6 @@ json bundle_of(const std::vector<result>& results, const std::vector<judgement>&
 
 }  // namespace
 
-std::string find_python(const installation& installed) {
-  // A distribution's packages serve its own Python, which need not be the first in PATH.
-  std::vector<std::string> candidates{"python3", "/usr/bin/python3"};
-  if (const auto chosen = chosen_in("CUMEMLAB_PYTHON")) {
-    candidates = {fs::path(*chosen).has_parent_path() ? fs::absolute(*chosen).string() : *chosen};
-  }
-  std::string cause;
-  for (const std::string& python : candidates) {
-    const process_outcome outcome = run_plots(installed, python, {"--check"});
-    if (outcome.succeeded()) return python;
-    if (cause.empty())
-      cause = outcome.errors.empty() ? python + " " + describe_end(outcome) : trimmed(outcome.errors);
-  }
-  throw drawing_unavailable(fmt::format(
-      "cannot draw: {}. Install Python 3.10 or later with matplotlib and Jinja2 (apt install "
-      "python3-matplotlib "
-      "python3-jinja2, or pip install matplotlib jinja2), or name such a Python in CUMEMLAB_PYTHON",
-      cause));
-}
-
 void draw_report(const installation& installed, const std::vector<result>& results,
                  const std::vector<judgement>& judgements, const fs::path& folder, bool with_page) {
   const std::string python = find_python(installed);
@@ -94,16 +67,25 @@ void draw_report(const installation& installed, const std::vector<result>& resul
   write_file(bundle, bundle_of(results, judgements).dump(-1, ' ', false, json::error_handler_t::replace));
   std::vector<std::string> arguments{bundle, "--output", fs::absolute(folder)};
   if (!with_page) arguments.emplace_back("--figures-only");
-  const process_outcome outcome = run_plots(installed, python, arguments);
-  if (outcome.end == process_end::exited && outcome.code == exit_bad_input)
-    throw input_error(std::string(trimmed(outcome.errors)));
-  if (!outcome.succeeded()) throw measurement_error("drawing the report " + describe_end(outcome));
+  draw(installed, python, arguments);
 }
 
-void draw_timeline(const installation& installed, const fs::path& timeline) {
-  const process_outcome outcome =
-      run_plots(installed, find_python(installed), {"--timeline", fs::absolute(timeline)});
-  if (!outcome.succeeded()) throw measurement_error("drawing the timeline " + describe_end(outcome));
+command report_command(const installation& installed) {
+  static std::vector<fs::path> paths;
+  static fs::path expected_folder;
+  static fs::path output;
+  const auto run = [&installed] {
+    const expectations_by_name expected = load_expectations(expected_folder);
+    const std::vector<result> results = load_results(paths);
+    draw_report(installed, results, judge_all(results, expected, installed), output, true);
+    tell(fmt::format("Report: {}", (output / "index.html").string()));
+    return exit_unchanged;
+  };
+  return {"report",
+          "Draw the figures and an HTML page",
+          {results_option(paths), expected_option(expected_folder, installed),
+           output_option(output, "Where to write", true)},
+          run};
 }
 
 }  // namespace cumemlab

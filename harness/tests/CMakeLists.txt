@@ -1,9 +1,10 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *.cpp)
 add_executable(harness_tests ${test_sources})
-target_link_libraries(harness_tests PRIVATE parser_exercise GTest::gmock GTest::gtest_main)
+target_include_directories(harness_tests PRIVATE .)
+target_link_libraries(harness_tests PRIVATE accept bug parser_exercise GTest::gmock GTest::gtest_main)
 target_compile_definitions(harness_tests PRIVATE
   PROJECT_FOLDER="${PROJECT_SOURCE_DIR}" CUMEMLAB_PROGRAM="$<TARGET_FILE:cumemlab>")
 # Optimizing the tests would take longer than running them.

@@ -3,8 +3,8 @@
 #include <fstream>
 #include <thread>
 
-#include "files/result_reader.hpp"
-#include "support.hpp"
+#include "corpus/result_file.hpp"
+#include "fixtures.hpp"
 
 namespace cumemlab {
 

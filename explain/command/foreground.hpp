@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+#include <vector>
+#include "support/text.hpp"
+
+namespace cumemlab {
+
+// Runs a user's program as if cumemlab were not there: with its streams, its process group and its signal
+// dispositions. A signal sent to cumemlab alone is passed on. Returns the status that waitpid gives.
+int run_in_foreground(std::vector<std::string> arguments, const settings& more_variables);
+
+}  // namespace cumemlab

@@ -1,0 +1,98 @@
+#include <fmt/format.h>
+
+#include "accept/accept.hpp"
+#include "check/check_options.hpp"
+#include "check/judge.hpp"
+#include "corpus/expected_file.hpp"
+#include "corpus/result_file.hpp"
+#include "support/console.hpp"
+#include "support/file_io.hpp"
+
+namespace cumemlab {
+namespace {
+
+struct accept_options {
+  std::vector<std::filesystem::path> results;
+  std::filesystem::path expected;
+  bool dry_run = false;
+  bool allow_behaviour_change = false;
+};
+
+document difference_of(const acceptance& plan) {
+  table overview{{"experiment", "GPU", "driver", "new", "confirmed", "changed"}};
+  table changes{{"experiment", "case", "reading", "driver", "was", "becomes", "kind"}};
+  for (const accepted_result& each : plan.results) {
+    const environment& where = each.result->environment;
+    overview.rows.push_back({{each.result->experiment.name},
+                             {where.gpu},
+                             {driver_label(where)},
+                             {std::to_string(each.added)},
+                             {std::to_string(each.confirmed)},
+                             {std::to_string(each.changed.size())}});
+    for (const finding& found : each.changed) {
+      const bool replaces = found.reference == recorded_driver{where.driver, where.user_mode_only};
+      changes.rows.push_back({{each.result->experiment.name},
+                              {found.case_id},
+                              {found.observed.name},
+                              {driver_label(where)},
+                              {found.expected()},
+                              {to_string(found.observed.values, found.observed.unit), tone::bad},
+                              {std::string(found.about_behaviour ? "behaviour" : "figure") +
+                               (replaces ? ", replacing this same driver's" : "")}});
+    }
+  }
+  document content{heading{2, "Figures"}, overview};
+  if (!changes.rows.empty()) content.insert(content.end(), {heading{2, "Changed values"}, changes});
+  return content;
+}
+
+exit_code accept_results(const installation& installed, const accept_options& options) {
+  const std::filesystem::path& folder = options.expected;
+  const expectations_by_name expected = load_expectations(folder);
+  const std::vector<result> results = load_results(options.results);
+  const std::vector<judgement> judgements = judge_all(results, expected, installed);
+  for (const judgement& each : judgements) {
+    if (each.other_source)
+      tell(fmt::format("Warning: {} was recorded from another version of its source.",
+                       each.result->path.string()));
+  }
+  const acceptance plan = plan_acceptance(judgements);
+  if (plan.results.empty()) {
+    print("Nothing to accept: the expectations already hold these results.\n");
+    return exit_unchanged;
+  }
+  print(difference_of(plan));
+  if (plan.changes_behaviour && !options.allow_behaviour_change) {
+    tell(
+        "Nothing was written, because a behaviour changed. If that is understood, repeat with "
+        "--allow-behaviour-change.");
+    return exit_changed;
+  }
+  if (options.dry_run) {
+    tell("Nothing was written (--dry-run).");
+    return exit_unchanged;
+  }
+  prepare_folder(folder);
+  for (const auto& [name, updated] : plan.updated) {
+    const std::filesystem::path path = updated.path.empty() ? folder / (name + ".json") : updated.path;
+    const auto copy = save_figures(path, updated.figures);
+    tell(fmt::format("Wrote {}{}", path.string(),
+                     copy ? "; the version with your comments is kept as " + copy->string() : ""));
+  }
+  return exit_unchanged;
+}
+
+}  // namespace
+
+command accept_command(const installation& installed) {
+  static accept_options in;
+  return {"accept",
+          "Turn reviewed results into expectations",
+          {results_option(in.results),
+           expected_option(in.expected, installed),
+           {"--dry-run", &in.dry_run, "Show the difference, and write nothing"},
+           {"--allow-behaviour-change", &in.allow_behaviour_change, "Accept a changed behaviour too"}},
+          [&installed] { return accept_results(installed, in); }};
+}
+
+}  // namespace cumemlab

@@ -1,0 +1,139 @@
+#include <fmt/format.h>
+
+#include <set>
+
+#include "bug/bug_document.hpp"
+#include "bug/bug_folder.hpp"
+#include "check/check_options.hpp"
+#include "check/judge.hpp"
+#include "corpus/expected_file.hpp"
+#include "corpus/result_file.hpp"
+#include "report/report.hpp"
+#include "support/console.hpp"
+#include "support/file_io.hpp"
+
+namespace cumemlab {
+namespace fs = std::filesystem;
+namespace {
+
+struct bug_options {
+  std::string experiment;
+  std::vector<fs::path> results;
+  fs::path expected;
+  fs::path output;
+  subject_choice choice;
+  target_options target;
+  bool no_verify = false;
+  bool overwrite = false;
+};
+
+std::vector<result> results_of(const std::string& experiment, const std::vector<fs::path>& paths) {
+  std::vector<result> results = load_results(paths);
+  std::set<std::string> names;
+  for (const result& each : results) names.insert(each.experiment.name);
+  std::erase_if(results, [&](const result& each) { return each.experiment.name != experiment; });
+  if (results.empty()) {
+    throw input_error(fmt::format("these results hold no experiment \"{}\"; {}", experiment,
+                                  suggestion(experiment, {names.begin(), names.end()})));
+  }
+  for (result& each : results) remove_private_names(each);
+  return results;
+}
+
+exit_code nothing_to_report(const std::vector<judgement>& judgements, const bug_options& options) {
+  if (!is_conclusive(count_verdicts(judgements).worst())) {
+    throw measurement_error(
+        "nothing can be reported from results that failed or are inconclusive; see cumemlab check");
+  }
+  const bool chosen = !options.choice.claim.empty() || !options.choice.case_name.empty();
+  print(fmt::format("Nothing to report for {}: {}\n", options.experiment,
+                    chosen ? "these results do not show that."
+                           : "no claim is contradicted and no driver differs. For a reproducer of any one "
+                             "case, add --case NAME."));
+  return exit_unchanged;
+}
+
+bool try_to_draw(const installation& installed, const std::vector<result>& results,
+                 const std::vector<judgement>& judgements, const fs::path& folder) {
+  try {
+    draw_report(installed, results, judgements, folder, false);
+    return true;
+  } catch (const drawing_unavailable& error) {
+    tell(fmt::format("Warning: the report has no figure: {}.", error.what()));
+    return false;
+  }
+}
+
+exit_code write_bug(const installation& installed, const bug_options& options) {
+  const expectations_by_name expected = load_expectations(options.expected);
+  const std::vector<result> results = results_of(options.experiment, options.results);
+  const std::vector<judgement> judgements = judge_all(results, expected, installed);
+  const std::optional<bug_subject> subject = choose_subject(judgements, options.choice);
+  if (!subject) return nothing_to_report(judgements, options);
+  for (const fs::path& path : paths_written(options.output, options.experiment)) {
+    if (!options.overwrite && fs::exists(path)) {
+      throw input_error(fmt::format(
+          "{} exists; choose another folder with -o, or replace it with --overwrite", path.string()));
+    }
+  }
+
+  const reproducer made = make_reproducer(installed.sources(), *subject);
+  const bool other_source = subject->judged->other_source;
+  if (other_source)
+    tell(
+        "Warning: these results come from another version of the experiment's source than repro.cu is made "
+        "from.");
+  const verification checked = options.no_verify
+                                   ? verification{"it was not asked for (--no-verify)"}
+                                   : verify(made, subject->workaround != nullptr, installed, options.target);
+
+  const environment& shown_on = subject->judged->result->environment;
+  if (checked.outcome == not_reproduced &&
+      environment_label(checked.environment) != environment_label(shown_on)) {
+    tell(fmt::format(
+        "The reproducer ran on {}, but the finding is from {}; --driver and --device choose where it runs.",
+        environment_label(checked.environment), environment_label(shown_on)));
+  }
+
+  const temporary_folder scratch;
+  const fs::path draft = scratch.path() / (options.experiment + "-bug");
+  const document content =
+      bug_document({*subject, judgements, made, checked, try_to_draw(installed, results, judgements, draft)});
+  write_file(draft / "report.md", render_markdown(content));
+  write_file(draft / "report.txt", render_text(content, false));
+  write_file(draft / "repro.cu", made.source);
+  add_evidence(draft, results);
+  publish(draft, options.output);
+
+  const std::string status = !checked.not_run_because.empty()    ? "not verified: " + checked.not_run_because
+                             : checked.outcome == reproduced     ? "reproduced"
+                             : checked.outcome == not_reproduced ? "not reproduced"
+                                                                 : "could not run";
+  print(document{heading{2, bug_title(*subject)},
+                 table{{},
+                       {{{"report"}, {(options.output / "report.md").string()}},
+                        {{"archive"}, {archive_path(options.output).string()}},
+                        {{"reproducer"}, {status}}}}});
+  return exit_unchanged;
+}
+
+}  // namespace
+
+command bug_command(const installation& installed) {
+  static bug_options in;
+  return {"bug",
+          "Write a bug report with a standalone reproducer",
+          {{"EXPERIMENT", &in.experiment, "The experiment that shows it", "", true},
+           results_option(in.results),
+           expected_option(in.expected, installed),
+           output_option(in.output, "Where to write; the archive is DIR.tar.gz", true),
+           {"--claim", &in.choice.claim, "Report this claim", "NAME"},
+           {"--case", &in.choice.case_name, "Show it with this case", "NAME"},
+           {"--no-verify", &in.no_verify, "Do not build and run the reproducer"},
+           {"--overwrite", &in.overwrite, "Replace a report that is already there"},
+           driver_option(in.target),
+           device_option(in.target)},
+          [&installed] { return write_bug(installed, in); }};
+}
+
+}  // namespace cumemlab

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "check/judgement.hpp"
+#include "corpus/installation.hpp"
+
+namespace cumemlab {
+
+// `current_source_hash` is the experiment's as it is now, or empty if that is not known. A result from
+// another version of the source is not blamed for the cases and readings that its version did not have.
+judgement judge(const result& result, const expectations& expected,
+                const std::string& current_source_hash = "");
+
+// The behaviours that a reading is held to under this driver.
+std::vector<const behaviour*> behaviours_for(const expectations& expected, const driver_version& driver,
+                                             const std::string& case_id, const std::string& reading);
+
+// Validates the expectations against the results and the installed experiments, and judges each result.
+// Judgements come in order of GPU, driver and folder. Throws input_error.
+std::vector<judgement> judge_all(const std::vector<result>& results, const expectations_by_name& expected,
+                                 const installation& installed);
+
+// One sound reading against a claim contradicts it. It is upheld only if every test had sound readings.
+std::vector<claim_finding> test_claims(const std::vector<claim>& claims,
+                                       const std::vector<finding>& findings);
+
+}  // namespace cumemlab

@@ -1,0 +1,125 @@
+#include <fmt/format.h>
+
+#include "compare/compare_output.hpp"
+#include "compare/peers_output.hpp"
+#include "corpus/result_file.hpp"
+#include "support/document.hpp"
+#include "support/json_writer.hpp"
+#include "support/junit.hpp"
+
+namespace cumemlab {
+namespace {
+
+json side_json(const side& where, const std::vector<value>& values, unit unit) {
+  return {{"gpu", where.environment.gpu},
+          {"driver", where.environment.driver.text},
+          {"user_mode_only", where.environment.user_mode_only},
+          {"value", values.empty() ? json() : to_json(median(values))},
+          {"samples", to_json(values)},
+          {"observed", to_string(values, unit)}};
+}
+
+// An unsteady side shows all its values, since its median could equal the other side's.
+std::string csv_value(const std::vector<value>& values, unit unit) {
+  if (values.empty()) return "";
+  if (is_timing(unit)) return plain_text(median(values));
+  std::vector<std::string> texts;
+  for (const value& each : distinct(values)) texts.push_back(plain_text(each));
+  return joined(texts, " / ");
+}
+
+junit_case as_junit_case(const difference& found) {
+  junit_case test{found.experiment, std::string(trimmed(found.case_id + " " + found.reading)),
+                  junit_result::failure, found.detail};
+  if (found.optional) test.result = junit_result::skipped;
+  if (found.kind == difference_kind::not_comparable) test.result = junit_result::error;
+  if (!found.reading.empty()) {
+    test.message =
+        fmt::format("{} on {}, {} on {}", to_string(found.old_values, found.unit),
+                    driver_label(found.before->environment), to_string(found.new_values, found.unit),
+                    driver_label(found.after->environment));
+  }
+  return test;
+}
+
+}  // namespace
+
+json compare_json(const comparison& compared) {
+  json all = json::array();
+  for (const series_comparison& each : compared.compared) {
+    json environments = json::array();
+    for (const side& where : *each.sides) {
+      environments.push_back(to_json(where.environment));
+      environments.back().erase("source_hash");
+    }
+    json differences = json::array();
+    for (const difference& found : each.differences) {
+      differences.push_back({{"kind", to_string(found.kind)},
+                             {"experiment", found.experiment},
+                             {"case", found.case_id},
+                             {"reading", found.reading},
+                             {"unit", found.reading.empty() ? "" : to_string(found.unit)},
+                             {"before", side_json(*found.before, found.old_values, found.unit)},
+                             {"after", side_json(*found.after, found.new_values, found.unit)},
+                             {"change", change_text(found)},
+                             {"detail", found.detail}});
+    }
+    all.push_back({{"label", series_label(*each.sides)},
+                   {"environments", environments},
+                   {"readings_compared", readings_compared(each)},
+                   {"differences", differences}});
+  }
+  return {{"exit_code", static_cast<int>(exit_code_for(compared))},
+          {"warnings", compared.warnings},
+          {"dissents", dissents_json(compared.dissents)},
+          {"series", all}};
+}
+
+std::string compare_csv(const comparison& compared) {
+  std::string csv =
+      csv_row({"gpu", "experiment", "case", "reading", "unit", "kind", "before", "after", "driver_before",
+               "driver_after", "user_mode_only_before", "user_mode_only_after", "gpu_after", "detail"});
+  for (const series_comparison& each : compared.compared) {
+    for (const difference& found : each.differences) {
+      const environment& before = found.before->environment;
+      const environment& after = found.after->environment;
+      csv += csv_row({before.gpu, found.experiment, found.case_id, found.reading,
+                      found.reading.empty() ? "" : to_string(found.unit), to_string(found.kind),
+                      csv_value(found.old_values, found.unit), csv_value(found.new_values, found.unit),
+                      before.driver.text, after.driver.text, before.user_mode_only ? "true" : "false",
+                      after.user_mode_only ? "true" : "false", after.gpu, found.detail});
+    }
+  }
+  for (const dissent& each : compared.dissents) {
+    const environment& in = each.result->environment;
+    const std::string user_mode_only = in.user_mode_only ? "true" : "false";
+    csv += csv_row({in.gpu, each.result->experiment.name, each.case_id, each.reading, "", "dissent", "", "",
+                    in.driver.text, in.driver.text, user_mode_only, user_mode_only, in.gpu,
+                    fmt::format("{}: {}; its peers: {}", each.run, each.observed, each.peers)});
+  }
+  return csv;
+}
+
+std::string compare_junit(const comparison& compared) {
+  std::vector<junit_suite> suites;
+  for (const series_comparison& each : compared.compared) {
+    junit_suite& suite = suites.emplace_back(junit_suite{series_label(*each.sides), {}, compared.warnings});
+    std::map<std::string, std::size_t> unchanged = each.readings_compared;
+    for (const difference& found : each.differences) {
+      suite.cases.push_back(as_junit_case(found));
+      if (!found.optional) unchanged.erase(found.experiment);
+    }
+    for (const auto& [name, count] : unchanged) {
+      if (count > 0) suite.cases.push_back({name, "all readings"});
+    }
+  }
+  if (compared.readings_among_peers > 0 || exit_code_for(compared.dissents) == exit_not_measured)
+    add_dissents(suites, compared.dissents);
+  if (compared.peers_have_failures) {
+    suites.push_back({"runs in the same environment",
+                      {{"all", "every case completed", junit_result::error, "see cumemlab check"}}});
+  }
+  return render_junit(suites);
+}
+
+}  // namespace cumemlab

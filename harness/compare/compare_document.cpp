@@ -1,0 +1,112 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "compare/compare_output.hpp"
+#include "compare/peers_output.hpp"
+
+namespace cumemlab {
+namespace {
+
+void add_values(document& content, const series_comparison& compared) {
+  const bool many = compared.sides->size() > 2;
+  table values{{"experiment", "case", "reading", "before", "after", "change"}};
+  if (many) values.columns.insert(values.columns.end(), {"last with the old value", "first with the new"});
+  for (const difference& each : compared.differences) {
+    if (each.reading.empty()) continue;
+    values.rows.push_back({{each.experiment},
+                           {each.case_id},
+                           {each.reading},
+                           {to_string(each.old_values, each.unit)},
+                           {to_string(each.new_values, each.unit), tone::bad},
+                           {change_text(each)}});
+    if (!many) continue;
+    values.rows.back().push_back({driver_label(each.before->environment)});
+    values.rows.back().push_back({driver_label(each.after->environment)});
+  }
+  if (!values.rows.empty()) content.emplace_back(values);
+}
+
+void add_cases(document& content, const series_comparison& compared, const std::string& title,
+               bool not_comparable) {
+  std::map<std::pair<std::string, std::string>, std::vector<std::string>> groups;
+  for (const difference& each : compared.differences) {
+    if (!each.reading.empty() || (each.kind == difference_kind::not_comparable) != not_comparable) continue;
+    groups[{each.experiment, each.detail}].push_back(each.case_id + (each.optional ? " (opt-in)" : ""));
+  }
+  if (groups.empty()) return;
+  bullets list;
+  for (const auto& [key, cases] : groups)
+    list.items.push_back(fmt::format("{}, {}: {}", key.first, key.second, joined(cases)));
+  content.emplace_back(heading{3, title});
+  content.emplace_back(list);
+}
+
+paragraph conclusion(const series_comparison& compared) {
+  const auto& all = compared.differences;
+  const auto values = static_cast<std::size_t>(
+      std::ranges::count_if(all, [](const difference& each) { return !each.reading.empty(); }));
+  const auto cases = static_cast<std::size_t>(std::ranges::count(all, false, &difference::optional)) - values;
+  const std::string total = counted(readings_compared(compared), "comparison");
+  const std::string rest =
+      cases == 0 ? "" : fmt::format(" {} could not be compared.", counted(cases, "case"));
+  if (values == 0)
+    return {fmt::format("No reading differs, in {}.{}", total, rest),
+            cases == 0 ? tone::good : tone::warning};
+  return {fmt::format("{} in {}.{}", counted(values, "difference"), total, rest), tone::bad};
+}
+
+}  // namespace
+
+std::string series_label(const series& sides) {
+  const std::string& gpu = sides.front().environment.gpu;
+  const bool one_gpu =
+      std::ranges::all_of(sides, [&](const side& each) { return each.environment.gpu == gpu; });
+  std::vector<std::string> labels;
+  for (const side& each : sides)
+    labels.push_back(one_gpu ? driver_label(each.environment) : environment_label(each.environment));
+  return (one_gpu ? gpu + ": " : "") + joined(labels, " → ");
+}
+
+std::string change_text(const difference& found) {
+  if (found.kind == difference_kind::only_before) return "only before";
+  if (found.kind == difference_kind::only_after) return "only after";
+  if (found.kind != difference_kind::changed) return to_string(found.kind);
+  const std::optional<double> before = as_number(median(found.old_values));
+  const std::optional<double> after = as_number(median(found.new_values));
+  if (!before || !after) return "";
+  if (is_timing(found.unit)) return fmt::format("×{:.2g}", *after / *before);
+  return (*after > *before ? "+" : "") +
+         to_string(value{static_cast<std::int64_t>(*after - *before)}, found.unit);
+}
+
+document compare_document(const comparison& compared) {
+  document content;
+  if (!compared.warnings.empty()) {
+    content.emplace_back(heading{2, "Warning: more than the driver differs"});
+    content.emplace_back(bullets{compared.warnings});
+  }
+  for (const series_comparison& each : compared.compared) {
+    content.emplace_back(heading{2, series_label(*each.sides)});
+    if (each.sides->size() < 2) {
+      content.emplace_back(paragraph{"There is no other driver to compare this with.", tone::warning});
+      continue;
+    }
+    content.emplace_back(conclusion(each));
+    add_values(content, each);
+    add_cases(content, each, "Cases on one side only", false);
+    add_cases(content, each, "Cases that failed or were inconclusive", true);
+  }
+  add_dissents(content, compared.dissents);
+  if (compared.peers_have_failures) {
+    content.emplace_back(paragraph{"Some cases failed or were inconclusive; see cumemlab check.", tone::bad});
+  } else if (compared.readings_among_peers > 0 && compared.dissents.empty()) {
+    content.emplace_back(paragraph{fmt::format("Runs in the same environment agree on all {}.",
+                                               counted(compared.readings_among_peers, "reading")),
+                                   tone::good});
+  }
+  return content;
+}
+
+}  // namespace cumemlab

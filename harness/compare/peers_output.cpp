@@ -1,0 +1,57 @@
+#include "compare/peers_output.hpp"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "support/json_writer.hpp"
+
+namespace cumemlab {
+
+void add_dissents(document& content, const std::vector<dissent>& dissents) {
+  if (dissents.empty()) return;
+  table lines{{"run", "driver", "experiment", "case", "reading", "observed", "its peers"}};
+  std::set<std::string> runs;
+  for (const dissent& each : dissents) {
+    runs.insert(each.run);
+    lines.rows.push_back({{each.run},
+                          {driver_label(each.result->environment)},
+                          {each.result->experiment.name},
+                          {each.case_id},
+                          {each.reading},
+                          {each.observed, tone::bad},
+                          {each.peers}});
+  }
+  content.emplace_back(
+      heading{2, "Runs that disagree with their peers: " + some_of({runs.begin(), runs.end()})});
+  content.emplace_back(lines);
+}
+
+void add_dissents(std::vector<junit_suite>& suites, const std::vector<dissent>& dissents) {
+  if (dissents.empty()) return;
+  junit_suite& suite = suites.emplace_back(junit_suite{"agreement with peers"});
+  for (const dissent& each : dissents) {
+    suite.cases.push_back({each.result->experiment.name,
+                           fmt::format("{} {} on {}", each.case_id, each.reading, each.run),
+                           each.reading.empty() ? junit_result::error : junit_result::failure,
+                           fmt::format("{}; its peers: {}", each.observed, each.peers)});
+  }
+}
+
+json dissents_json(const std::vector<dissent>& dissents) {
+  json list = json::array();
+  for (const dissent& each : dissents) {
+    list.push_back({{"run", each.run},
+                    {"gpu", each.result->environment.gpu},
+                    {"driver", each.result->environment.driver.text},
+                    {"user_mode_only", each.result->environment.user_mode_only},
+                    {"experiment", each.result->experiment.name},
+                    {"case", each.case_id},
+                    {"reading", each.reading},
+                    {"observed", each.observed},
+                    {"peers", each.peers}});
+  }
+  return list;
+}
+
+}  // namespace cumemlab

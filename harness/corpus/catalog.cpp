@@ -1,0 +1,55 @@
+#include "corpus/catalog.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "corpus/result_file.hpp"
+#include "support/process.hpp"
+
+namespace cumemlab {
+
+std::vector<std::string> installed_experiments(const installation& installed) {
+  std::vector<std::string> names;
+  std::error_code no_folder;
+  for (const auto& entry : std::filesystem::directory_iterator(installed.experiments(), no_folder)) {
+    if (entry.is_regular_file() && access(entry.path().c_str(), X_OK) == 0)
+      names.push_back(entry.path().filename());
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+std::map<std::string, std::filesystem::path> recorded_experiments(const installation& installed) {
+  std::map<std::string, std::filesystem::path> files;
+  std::error_code no_folder;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(installed.recordings(), no_folder)) {
+    if (entry.path().extension() == ".json") files.emplace(entry.path().stem(), entry.path());
+  }
+  return files;
+}
+
+experiment describe_experiment(const installation& installed, const std::string& name) {
+  const process_outcome outcome = run_process({{installed.experiments() / name, "--describe"}});
+  if (outcome.end == process_end::not_started) {
+    constexpr std::string_view complaint = "error while loading shared libraries: ";
+    if (const std::size_t place = outcome.errors.find(complaint); place != std::string::npos) {
+      throw missing_library(fmt::format("{} needs {}; install it, or add its folder to LD_LIBRARY_PATH", name,
+                                        split(outcome.errors.substr(place + complaint.size()), ':').front()));
+    }
+  }
+  if (!outcome.succeeded())
+    throw measurement_error(fmt::format("{} --describe {}", name, describe_end(outcome)));
+  try {
+    const json_node root = json_node::parse(outcome.output, name + " --describe");
+    experiment described = read_description(root);
+    if (described.name != name)
+      root["name"].fail(fmt::format("\"{}\" is not the name of its file", described.name));
+    return described;
+  } catch (const input_error& error) {
+    throw measurement_error(error.what());
+  }
+}
+
+}  // namespace cumemlab

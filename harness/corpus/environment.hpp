@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "corpus/driver_version.hpp"
+#include "support/text.hpp"
+
+namespace cumemlab {
+
+struct environment {
+  std::string gpu;
+  std::string compute_capability;
+  std::int64_t sm_count = 0;
+  std::int64_t memory_bytes = 0;
+  driver_version driver;        // The loaded libcuda.
+  bool user_mode_only = false;  // It ran over another version's kernel module.
+  std::string driver_api;
+  std::string kernel_module;
+  std::string kernel_module_flavour;
+  std::string runtime;
+  std::string cublas;
+  std::string nvcc;
+  std::string os;
+  std::string kernel;
+  bool mig = false;
+  bool mps = false;
+  bool display = false;
+  settings variables;  // Passed on to every case by the user.
+  std::string project_version;
+  std::string source_hash;
+};
+
+enum class fact_group {
+  driver,   // Changes with the driver.
+  setup,    // Other things that can change a reading. With the driver, these name a results folder.
+  context,  // Worth a warning when comparing, but not a folder of its own.
+};
+
+struct fact {
+  std::string name;
+  std::string text;
+  fact_group group;
+};
+
+// Everything but the source hash, which belongs to one experiment.
+std::vector<fact> facts_of(const environment& environment);
+
+// "590.48.01 (user-mode only)".
+std::string driver_label(const environment& environment);
+// "NVIDIA H200, driver 590.48.01 (user-mode only)".
+std::string environment_label(const environment& environment);
+// "<gpu>/<driver>-<short hash>", safe as a path.
+std::string environment_folder(const environment& environment);
+
+}  // namespace cumemlab

@@ -1,0 +1,68 @@
+#include "corpus/expectations.hpp"
+
+namespace cumemlab {
+
+bool condition::covers_case(const std::string& case_id) const {
+  // A case with overrides is another case, which a wildcard written for the defaults must not reach.
+  const bool overridden = case_id.find('[') != std::string::npos;
+  for (const std::string& pattern : cases) {
+    if (overridden ? pattern == case_id : matches(pattern, case_id)) return true;
+  }
+  return false;
+}
+
+bool condition::covers(const std::string& case_id, const std::string& reading) const {
+  return matches_any(readings, reading) && covers_case(case_id);
+}
+
+bool condition::holds_for(const value& value) const {
+  const std::optional<double> number = as_number(value);
+  if (!number) return equals && equals->value == value;
+  return (!equals || number == as_number(equals->value)) &&
+         (!at_least || number >= as_number(at_least->value)) &&
+         (!at_most || number <= as_number(at_most->value));
+}
+
+std::string to_string(const condition& condition) {
+  std::vector<std::string> parts;
+  if (condition.equals) parts.push_back(to_string(*condition.equals));
+  if (condition.at_least) parts.push_back("at least " + to_string(*condition.at_least));
+  if (condition.at_most) parts.push_back("at most " + to_string(*condition.at_most));
+  return joined(parts, " and ");
+}
+
+bool figure_scope::covers(const environment& environment) const {
+  return gpu == environment.gpu && (!cublas || cublas == environment.cublas) &&
+         (!runtime || runtime == environment.runtime) && mig == environment.mig && mps == environment.mps &&
+         variables == environment.variables &&
+         (!user_mode_only || user_mode_only == environment.user_mode_only);
+}
+
+bool figure_scope::overlaps(const figure_scope& other) const {
+  const auto agree = [](const auto& a, const auto& b) { return !a || !b || a == b; };
+  return gpu == other.gpu && agree(cublas, other.cublas) && agree(runtime, other.runtime) &&
+         mig == other.mig && mps == other.mps && variables == other.variables &&
+         agree(user_mode_only, other.user_mode_only);
+}
+
+std::string to_string(const recorded_driver& driver) {
+  return driver_label({.driver = driver.version, .user_mode_only = driver.user_mode_only});
+}
+
+condition figure::as_condition(unit unit) const {
+  const bool is_size = unit == unit::bytes;
+  const auto* centre = std::get_if<std::int64_t>(&value.value);
+  const auto margin =
+      static_cast<std::int64_t>(terms.tolerance ? as_number(terms.tolerance->value).value_or(0) : 0);
+  if (centre == nullptr || margin == 0) return {.equals = stated_value{value.value, is_size}};
+  return {.at_least = stated_value{*centre - margin, is_size},
+          .at_most = stated_value{*centre + margin, is_size}};
+}
+
+const expectations& expectations_for(const expectations_by_name& all, const std::string& experiment) {
+  static const expectations none;
+  const auto found = all.find(experiment);
+  return found == all.end() ? none : found->second;
+}
+
+}  // namespace cumemlab

@@ -1,0 +1,150 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "corpus/driver_version.hpp"
+#include "corpus/environment.hpp"
+#include "corpus/value.hpp"
+
+namespace cumemlab {
+
+// What every reading that the patterns match must satisfy.
+struct condition {
+  std::string place;  // In its file, for messages.
+  std::vector<std::string> cases;
+  std::vector<std::string> readings;
+  std::optional<stated_value> equals;
+  std::optional<stated_value> at_least;
+  std::optional<stated_value> at_most;
+
+  bool covers(const std::string& case_id, const std::string& reading) const;
+  bool covers_case(const std::string& case_id) const;
+  bool holds_for(const value& value) const;
+};
+
+// "out_of_memory", "at least 2 MiB".
+std::string to_string(const condition& condition);
+
+struct behaviour {
+  std::string says;
+  cumemlab::condition condition;
+  driver_range drivers;
+};
+
+// Where a figure holds, the driver aside. A version that is left out matches any.
+struct figure_scope {
+  std::string gpu;
+  std::optional<std::string> cublas;
+  std::optional<std::string> runtime;
+  bool mig = false;
+  bool mps = false;
+  settings variables;
+  std::optional<bool> user_mode_only;  // Given only where the kernel module has made a difference.
+
+  bool covers(const environment& environment) const;
+  bool overlaps(const figure_scope& other) const;
+  bool operator==(const figure_scope&) const = default;
+};
+
+struct recorded_driver {
+  driver_version version;
+  bool user_mode_only = false;
+
+  bool operator==(const recorded_driver&) const = default;
+};
+
+std::string to_string(const recorded_driver& driver);
+
+// What the figures of one entry in the file have in common.
+struct figure_terms {
+  figure_scope scope;
+  driver_range drivers;
+  std::vector<recorded_driver> recorded_on;  // Oldest first.
+  std::optional<stated_value> tolerance;
+  std::string reason;
+  bool overrides_behaviour = false;  // Someone accepted that a behaviour no longer holds here.
+
+  bool operator==(const figure_terms&) const = default;
+};
+
+struct figure {
+  std::string place;
+  figure_terms terms;
+  stated_value value;
+
+  condition as_condition(unit unit) const;
+  bool holds_for(const cumemlab::value& observed) const {
+    return as_condition(unit::count).holds_for(observed);
+  }
+  bool operator==(const figure& other) const { return terms == other.terms && value == other.value; }
+};
+
+// By case, then by reading.
+using figure_table = std::map<std::string, std::map<std::string, std::vector<figure>>>;
+
+enum class source_kind { documentation, blog, forum_answer, user_report };
+inline std::vector<std::string> names_of(source_kind /*tag*/) {
+  return {"NVIDIA documentation", "NVIDIA blog", "forum answer", "user report"};
+}
+
+struct source {
+  source_kind kind = source_kind::user_report;
+  std::string title;
+  std::string url;  // Empty if it is not known.
+};
+
+struct workaround {
+  std::string says;
+  std::string case_name;  // The case that tests it.
+};
+
+struct claim {
+  std::string name;
+  std::string says;
+  cumemlab::source source;
+  std::vector<condition> tests;
+  std::string if_contradicted;  // A bug report's title.
+  std::string standing;         // How firm it is, beyond what the kind of source tells.
+  std::string control;
+  std::optional<cumemlab::workaround> workaround;
+};
+
+// Someone else's number. It is shown, and never decides a verdict.
+struct reported_value {
+  std::string case_name;
+  std::string reading;
+  stated_value value;
+  cumemlab::source source;
+  std::string gpu;
+  std::string driver;
+  std::string note;
+};
+
+// One file of expected/.
+struct expectations {
+  std::filesystem::path path;
+  std::string experiment;
+  std::string explanation;
+  std::string remedy;
+  std::vector<std::string> tags;
+  std::vector<std::string> symptoms;
+  std::vector<std::string> calls;  // The CUDA calls that it is about.
+  std::string plot;                // JSON that only the plots package reads.
+  bool figures_depend_on_cublas = false;
+  bool figures_depend_on_runtime = false;
+  std::vector<behaviour> behaviours;
+  std::vector<claim> claims;
+  std::vector<reported_value> reported;
+  figure_table figures;
+};
+
+using expectations_by_name = std::map<std::string, expectations>;
+
+// An experiment with no file has no expectations.
+const expectations& expectations_for(const expectations_by_name& all, const std::string& experiment);
+
+}  // namespace cumemlab

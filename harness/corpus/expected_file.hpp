@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+
+#include "corpus/expectations.hpp"
+
+namespace cumemlab {
+
+constexpr int expected_format = 1;
+
+// Every .json file in the folder. Throws input_error.
+expectations_by_name load_expectations(const std::filesystem::path& folder);
+
+// Rewrites the "figures" of the file, or makes a new one; every other key stays as people wrote it. JSON
+// has no place to carry comments over, so a file that has any is first copied, and that path is returned.
+std::optional<std::filesystem::path> save_figures(const std::filesystem::path& path,
+                                                  const figure_table& figures);
+
+}  // namespace cumemlab

@@ -1,0 +1,56 @@
+#include "corpus/result.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace cumemlab {
+
+std::string case_id(const experiment_case& each) {
+  return each.overrides.empty() ? each.name : each.name + "[" + to_string(each.overrides) + "]";
+}
+
+std::string base_name(const std::string& reading) { return reading.substr(0, reading.find('[')); }
+
+std::vector<samples> samples_of(const experiment_case& each) {
+  std::vector<samples> all;
+  std::unordered_map<std::string, std::size_t> places;
+  for (const repetition& run : each.repetitions) {
+    for (const reading& taken : run.readings) {
+      const auto [place, is_new] = places.emplace(taken.name, all.size());
+      if (is_new) all.push_back({taken.name, taken.unit});
+      all[place->second].values.push_back(taken.value);
+    }
+  }
+  return all;
+}
+
+std::pair<run_status, std::string> status_of(const experiment_case& each) {
+  if (each.repetitions.empty()) return {run_status::skipped, "not asked for"};
+  const auto& worst = *std::ranges::max_element(each.repetitions, {}, &repetition::status);
+  const auto& best = *std::ranges::min_element(each.repetitions, {}, &repetition::status);
+  if (worst.status == run_status::skipped && best.status == run_status::completed) {
+    return {run_status::inconclusive, "some repetitions were skipped: " + worst.reason};
+  }
+  return {worst.status, worst.reason};
+}
+
+const experiment_case* find_case(const experiment& experiment, const std::string& id) {
+  const auto found = std::ranges::find(experiment.cases, id, case_id);
+  return found == experiment.cases.end() ? nullptr : &*found;
+}
+
+std::string repeat_command(const result& result, const std::string& id) {
+  std::string command = "cumemlab run " + shell_word(result.experiment.name);
+  const auto add_all = [&](const char* flag, const settings& settings) {
+    for (const auto& pair : settings) command += flag + shell_word(to_string(cumemlab::settings{pair}));
+  };
+  if (const experiment_case* each = find_case(result.experiment, id)) {
+    command += " --case " + shell_word(each->name);
+    add_all(" --set ", each->overrides);
+  }
+  add_all(" --env ", result.environment.variables);
+  if (result.environment.user_mode_only) command += " --driver drivers/" + result.environment.driver.text;
+  return command;
+}
+
+}  // namespace cumemlab

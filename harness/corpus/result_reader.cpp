@@ -1,0 +1,223 @@
+#include "corpus/result_file.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <future>
+#include <set>
+#include <thread>
+
+#include "support/file_io.hpp"
+
+namespace cumemlab {
+namespace fs = std::filesystem;
+namespace {
+
+// These names end up in paths, commands and generated source.
+std::string read_name(const json_node& node, std::string_view also_allowed = "") {
+  std::string name = node.text();
+  const auto allowed = [&](char letter) {
+    return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' ||
+           also_allowed.find(letter) != std::string_view::npos;
+  };
+  if (name.empty() || name.size() > 200 || !std::ranges::all_of(name, allowed)) {
+    node.fail(fmt::format("\"{:.60}\" is not a name of up to 200 letters, digits and underscores", name));
+  }
+  return name;
+}
+
+repetition read_repetition(const json_node& node, const experiment& described) {
+  node.allow_keys({"status", "reason", "meter", "seconds", "readings"});
+  repetition run{node["status"].parsed(parse_enum<run_status>), node.text_or_empty("reason"),
+                 node.text_or_empty("meter"), node["seconds"].number()};
+  std::set<std::string> seen;
+  for (const json_node& item : node["readings"].items()) {
+    const reading& taken = run.readings.emplace_back(read_reading(item, "name"));
+    if (!seen.insert(taken.name).second) item.fail(fmt::format("the reading {} appears twice", taken.name));
+    const reading_description* declared = find_named(described.readings, base_name(taken.name));
+    if (declared == nullptr) {
+      item.fail(fmt::format("unknown reading \"{}\"; {}", taken.name,
+                            suggestion(base_name(taken.name), names_in(described.readings))));
+    }
+    if (declared->unit != taken.unit)
+      item.fail(fmt::format("{} is in {}", taken.name, to_string(declared->unit)));
+  }
+  return run;
+}
+
+experiment read_experiment(const json_node& node, const std::string& name_key) {
+  experiment described{read_name(node[name_key]), node["title"].text()};
+  for (const json_node& item : node["parameters"].items()) {
+    item.allow_keys({"name", "meaning", "choices", "minimum", "maximum"});
+    auto& parameter = described.parameters.emplace_back(
+        parameter_description{read_name(item["name"]), item["meaning"].text()});
+    if (item.has("choices")) {
+      parameter.choices = item["choices"].texts();
+    } else {
+      parameter.minimum = item["minimum"].whole_number();
+      parameter.maximum = item["maximum"].whole_number();
+    }
+  }
+  for (const json_node& item : node["readings"].items()) {
+    item.allow_keys({"name", "unit", "meaning"});
+    described.readings.push_back(
+        {read_name(item["name"]), item["unit"].parsed(parse_enum<unit>), item["meaning"].text()});
+  }
+  for (const json_node& item : node["cases"].items()) {
+    item.allow_keys(
+        {"name", "function", "control", "opt_in", "parameters", "variables", "overrides", "repetitions"});
+    experiment_case each{read_name(item["name"]),        read_name(item["function"], ":"),
+                         item.flag("control"),           item.flag("opt_in"),
+                         item.settings_of("parameters"), item.settings_of("variables"),
+                         item.settings_of("overrides")};
+    if (find_named(described.cases, each.name) != nullptr)
+      item.fail(fmt::format("the case {} appears twice", each.name));
+    if (name_key == "experiment") {
+      for (const json_node& run : item["repetitions"].items())
+        each.repetitions.push_back(read_repetition(run, described));
+    }
+    described.cases.push_back(std::move(each));
+  }
+  return described;
+}
+
+environment read_environment(const json_node& node) {
+  node.allow_keys({"gpu",
+                   "compute_capability",
+                   "sm_count",
+                   "memory_bytes",
+                   "driver",
+                   "user_mode_only",
+                   "driver_api",
+                   "kernel_module",
+                   "kernel_module_flavour",
+                   "runtime",
+                   "cublas",
+                   "nvcc",
+                   "os",
+                   "kernel",
+                   "mig",
+                   "mps",
+                   "display",
+                   "variables",
+                   "project_version",
+                   "source_hash"});
+  environment facts = read_gpu_facts(node);
+  facts.driver = node["driver"].parsed(parse_driver_version);
+  facts.user_mode_only = node.flag("user_mode_only");
+  facts.os = node["os"].text();
+  facts.kernel = node["kernel"].text();
+  facts.variables = node.settings_of("variables");
+  facts.project_version = node["project_version"].text();
+  facts.source_hash = node["source_hash"].text();
+  return facts;
+}
+
+result read_result(const json_node& root, const fs::path& path) {
+  root.require_format(result_format);
+  root.allow_keys(
+      {"format", "experiment", "title", "recorded_at", "environment", "parameters", "readings", "cases"});
+  return {path, root["recorded_at"].text(), read_environment(root["environment"]),
+          read_experiment(root, "experiment")};
+}
+
+// Errs towards taking a damaged result for a result, so that it is reported and not passed over.
+std::optional<json_node> parse_if_result(const fs::path& path) {
+  const std::string text = read_text_file(path);
+  const auto mentions = [&](const char* key) { return text.find(key) != std::string::npos; };
+  const bool cut_before_first_key =
+      std::string_view("{\n  \"format\"").starts_with(text) || text.starts_with('\0');
+  if (!mentions("\"format\"") && !mentions("\"source_hash\"") && !cut_before_first_key) return std::nullopt;
+  json_node root = json_node::parse(text, path);
+  const bool has_content = root.has("environment") || root.has("cases");
+  if (has_content && (root.has("format") || root.has("experiment"))) return root;
+  return std::nullopt;
+}
+
+// Parsing is most of the work on a large folder. The results keep their order, and so does the first error.
+std::vector<result> read_files(const std::vector<fs::path>& files) {
+  const std::size_t shares = std::clamp<std::size_t>(std::thread::hardware_concurrency(), 1, 8);
+  const auto read_share = [&](std::size_t share) {
+    std::vector<result> results;
+    for (std::size_t i = files.size() * share / shares; i < files.size() * (share + 1) / shares; ++i) {
+      if (const auto root = parse_if_result(files[i])) results.push_back(read_result(*root, files[i]));
+    }
+    return results;
+  };
+  std::vector<std::future<std::vector<result>>> readers(shares);
+  for (std::size_t share = 0; share < shares; ++share) readers[share] = std::async(read_share, share);
+  std::vector<result> results;
+  for (auto& reader : readers) std::ranges::move(reader.get(), std::back_inserter(results));
+  return results;
+}
+
+}  // namespace
+
+experiment read_description(const json_node& node) { return read_experiment(node, "name"); }
+
+reading read_reading(const json_node& node, const std::string& name_key) {
+  node.allow_keys({name_key, "unit", "value"});
+  reading taken{read_name(node[name_key], "[]=,.-"), node["unit"].parsed(parse_enum<unit>)};
+  const json_node number = node["value"];
+  if (taken.unit == unit::outcome) {
+    taken.value = number.text();
+  } else if (is_timing(taken.unit)) {
+    taken.value = number.number();
+  } else if (taken.unit == unit::bytes && !as_number(number.scalar())) {
+    taken.value = number.parsed(parse_size);
+  } else {
+    taken.value = number.whole_number();
+  }
+  return taken;
+}
+
+environment read_gpu_facts(const json_node& node) {
+  return {.gpu = std::string(trimmed(node["gpu"].text())),
+          .compute_capability = node["compute_capability"].text(),
+          .sm_count = node["sm_count"].whole_number(),
+          .memory_bytes = node["memory_bytes"].whole_number(),
+          .driver_api = node["driver_api"].text(),
+          .kernel_module = node["kernel_module"].text(),
+          .kernel_module_flavour = node["kernel_module_flavour"].text(),
+          .runtime = node["runtime"].text(),
+          .cublas = node["cublas"].text(),
+          .nvcc = node["nvcc"].text(),
+          .mig = node.flag("mig"),
+          .mps = node.flag("mps"),
+          .display = node.flag("display")};
+}
+
+std::vector<result> results_in_folder(const fs::path& folder) {
+  if (!fs::is_directory(folder)) return {};
+  std::set<fs::path> files;
+  std::set<fs::path> folders{fs::canonical(folder)};
+  for (fs::recursive_directory_iterator walk(folder, fs::directory_options::follow_directory_symlink);
+       walk != end(walk); ++walk) {
+    const fs::directory_entry& entry = *walk;
+    if (entry.is_directory() && !folders.insert(fs::canonical(entry.path())).second)
+      walk.disable_recursion_pending();
+    // Hidden files include the "._name.json" that macOS adds to archives.
+    const bool hidden = entry.path().filename().string().starts_with('.');
+    if (!hidden && lowercase(entry.path().extension().string()) == ".json" && entry.is_regular_file()) {
+      files.insert(entry.path());
+    }
+  }
+  return read_files({files.begin(), files.end()});
+}
+
+std::vector<result> load_results(const std::vector<fs::path>& paths) {
+  std::vector<result> results;
+  std::set<fs::path> seen;
+  for (const fs::path& path : paths) {
+    std::vector<result> found = results_in_folder(path);
+    if (!fs::is_directory(path))
+      found.push_back(read_result(json_node::parse(read_text_file(path), path), path));
+    if (found.empty()) throw input_error(fmt::format("{}: this folder holds no result files", path.string()));
+    for (result& each : found) {
+      if (seen.insert(fs::canonical(each.path)).second) results.push_back(std::move(each));
+    }
+  }
+  return results;
+}
+
+}  // namespace cumemlab

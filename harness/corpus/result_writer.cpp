@@ -1,0 +1,104 @@
+#include "corpus/result_file.hpp"
+
+#include "support/file_io.hpp"
+#include "support/json_writer.hpp"
+
+namespace cumemlab {
+namespace {
+
+json entry(const reading& taken) {
+  return {{"name", taken.name}, {"value", to_json(taken.value)}, {"unit", to_string(taken.unit)}};
+}
+
+json entry(const reading_description& reading) {
+  return {{"name", reading.name}, {"unit", to_string(reading.unit)}, {"meaning", reading.meaning}};
+}
+
+json entry(const parameter_description& parameter) {
+  json object{{"name", parameter.name}, {"meaning", parameter.meaning}};
+  if (parameter.choices.empty()) {
+    object["minimum"] = parameter.minimum;
+    object["maximum"] = parameter.maximum;
+  } else {
+    object["choices"] = parameter.choices;
+  }
+  return object;
+}
+
+json entry(const repetition& run);
+json entry(const experiment_case& each);
+
+template <typename Item>
+json entries(const std::vector<Item>& items) {
+  json list = json::array();
+  for (const Item& item : items) list.push_back(entry(item));
+  return list;
+}
+
+json entry(const repetition& run) {
+  json object{{"status", to_string(run.status)}};
+  if (!run.reason.empty()) object["reason"] = run.reason;
+  if (!run.meter.empty()) object["meter"] = run.meter;
+  object["seconds"] = run.seconds;
+  object["readings"] = entries(run.readings);
+  return object;
+}
+
+json entry(const experiment_case& each) {
+  json object{{"name", each.name}, {"function", each.function}};
+  if (each.control) object["control"] = true;
+  if (each.opt_in) object["opt_in"] = true;
+  object["parameters"] = each.parameters;
+  if (!each.variables.empty()) object["variables"] = each.variables;
+  if (!each.overrides.empty()) object["overrides"] = each.overrides;
+  object["repetitions"] = entries(each.repetitions);
+  return object;
+}
+
+}  // namespace
+
+json to_json(const value& value) {
+  return std::visit([](const auto& held) { return json(held); }, value);
+}
+
+json to_json(const std::vector<value>& values) {
+  json list = json::array();
+  for (const value& each : values) list.push_back(to_json(each));
+  return list;
+}
+
+json to_json(const environment& environment) {
+  return {{"gpu", environment.gpu},
+          {"compute_capability", environment.compute_capability},
+          {"sm_count", environment.sm_count},
+          {"memory_bytes", environment.memory_bytes},
+          {"driver", environment.driver.text},
+          {"user_mode_only", environment.user_mode_only},
+          {"driver_api", environment.driver_api},
+          {"kernel_module", environment.kernel_module},
+          {"kernel_module_flavour", environment.kernel_module_flavour},
+          {"runtime", environment.runtime},
+          {"cublas", environment.cublas},
+          {"nvcc", environment.nvcc},
+          {"os", environment.os},
+          {"kernel", environment.kernel},
+          {"mig", environment.mig},
+          {"mps", environment.mps},
+          {"display", environment.display},
+          {"variables", environment.variables},
+          {"project_version", environment.project_version},
+          {"source_hash", environment.source_hash}};
+}
+
+void save_result(const result& result) {
+  write_file(result.path, to_text({{"format", result_format},
+                                   {"experiment", result.experiment.name},
+                                   {"title", result.experiment.title},
+                                   {"recorded_at", result.recorded_at},
+                                   {"environment", to_json(result.environment)},
+                                   {"parameters", entries(result.experiment.parameters)},
+                                   {"readings", entries(result.experiment.readings)},
+                                   {"cases", entries(result.experiment.cases)}}));
+}
+
+}  // namespace cumemlab

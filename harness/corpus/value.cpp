@@ -1,0 +1,99 @@
+#include "corpus/value.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <regex>
+
+namespace cumemlab {
+
+std::optional<double> as_number(const value& value) {
+  if (const auto* whole = std::get_if<std::int64_t>(&value)) return static_cast<double>(*whole);
+  if (const auto* real = std::get_if<double>(&value)) return *real;
+  return std::nullopt;
+}
+
+value median(std::vector<value> samples) {
+  std::ranges::sort(samples);
+  return samples.at((samples.size() - 1) / 2);
+}
+
+std::vector<value> distinct(const std::vector<value>& samples) {
+  std::vector<value> values;
+  for (const value& sample : samples) {
+    if (std::ranges::find(values, sample) == values.end()) values.push_back(sample);
+  }
+  return values;
+}
+
+std::int64_t parse_size(std::string_view text) {
+  constexpr std::size_t longest = 64;
+  constexpr long double largest = 1LL << 53;
+  static const std::map<std::string, int> shifts{{"", 0},     {"b", 0},    {"byte", 0}, {"bytes", 0},
+                                                 {"kib", 10}, {"mib", 20}, {"gib", 30}, {"tib", 40}};
+  // The last choice of separator is a no-break space, which text pasted from a page often holds.
+  static const std::regex form(R"(([+-]?(?:\d+\.?\d*|\.\d+|[1-9]\d{0,2}(?:,\d{3})+))(?:\s|)"
+                               "\xc2\xa0"
+                               R"()*([a-z]*))");
+  const auto refuse = [&](std::string_view cause) {
+    return input_error(fmt::format("\"{}\" {}", text.substr(0, longest), cause));
+  };
+  const std::string lower = lowercase(trimmed(text));
+  std::smatch parts;
+  if (lower.size() > longest || !std::regex_match(lower, parts, form)) {
+    throw refuse(R"(is not a size such as "68 MiB")");
+  }
+  const auto shift = shifts.find(parts[2]);
+  if (shift == shifts.end()) {
+    static const std::regex decimal("[kmgt]b?");
+    throw refuse(std::regex_match(parts[2].str(), decimal)
+                     ? "is ambiguous, as it may count in 1000s or 1024s; write KiB, MiB, GiB or bytes"
+                     : "has an unknown unit; write B, KiB, MiB, GiB or TiB");
+  }
+  std::string digits = parts[1];
+  if (std::erase(digits, ',') == 1 && shift->second != 0) {
+    throw refuse("is ambiguous, as the comma may be a decimal mark; leave it out or write a point");
+  }
+  const long double bytes = std::ldexp(std::stold(digits), shift->second);
+  if (std::abs(bytes) > largest) throw refuse("is above the limit of 8192 TiB");
+  if (bytes != std::trunc(bytes))
+    throw refuse("is not a whole number of bytes; give all its digits, or bytes");
+  return static_cast<std::int64_t>(bytes);
+}
+
+std::string format_size(std::int64_t bytes) {
+  constexpr std::int64_t kib = 1024;
+  constexpr std::int64_t mib = kib * kib;
+  const bool large = bytes >= mib || bytes <= -mib;
+  if (large && bytes % (64 * kib) == 0) return fmt::format("{} MiB", static_cast<double>(bytes) / mib);
+  if (bytes != 0 && bytes % kib == 0) return fmt::format("{} KiB", bytes / kib);
+  return fmt::format("{} B", bytes);
+}
+
+std::string plain_text(const value& value) {
+  return std::visit([](const auto& held) { return fmt::format("{}", held); }, value);
+}
+
+std::string to_string(const value& value, unit unit) {
+  const auto* whole = std::get_if<std::int64_t>(&value);
+  if (whole != nullptr && unit == unit::bytes) return format_size(*whole);
+  const auto* real = std::get_if<double>(&value);
+  if (real == nullptr) return plain_text(value);
+  return fmt::format("{:.3g}{}", *real, unit == unit::seconds ? " s" : "");
+}
+
+std::string to_string(const stated_value& stated) {
+  return stated.is_size ? to_string(stated.value, unit::bytes) : plain_text(stated.value);
+}
+
+std::string to_string(const std::vector<value>& samples, unit unit) {
+  if (samples.empty()) return "nothing";
+  if (is_timing(unit)) return to_string(median(samples), unit);
+  std::vector<std::string> texts;
+  for (const value& each : distinct(samples)) texts.push_back(to_string(each, unit));
+  return joined(texts, " / ");
+}
+
+}  // namespace cumemlab

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "support/named_enum.hpp"
+
+namespace cumemlab {
+
+enum class unit { bytes, count, seconds, ratio, outcome };
+inline std::vector<std::string> names_of(unit /*tag*/) {
+  return {"bytes", "count", "seconds", "ratio", "outcome"};
+}
+
+// Times, and ratios of times, differ from run to run. Everything else should repeat exactly.
+inline bool is_timing(unit unit) { return unit == unit::seconds || unit == unit::ratio; }
+
+// A whole number for bytes and counts, a real one for timings, a word for outcomes.
+using value = std::variant<std::int64_t, double, std::string>;
+
+// A value as written in expected/, where only a size carries its unit.
+struct stated_value {
+  cumemlab::value value;
+  bool is_size = false;
+
+  bool operator==(const stated_value& other) const { return value == other.value; }
+};
+
+// Empty for a word.
+std::optional<double> as_number(const value& value);
+value median(std::vector<value> samples);
+// In order of first appearance.
+std::vector<value> distinct(const std::vector<value>& samples);
+
+// "68 MiB", "0.5GiB", "4,000,000 bytes". Refuses "68 MB", which has two meanings. Throws input_error.
+std::int64_t parse_size(std::string_view text);
+// Exact: parse_size gives the same number back.
+std::string format_size(std::int64_t bytes);
+
+std::string to_string(const value& value, unit unit);
+std::string to_string(const stated_value& stated);
+// "68 MiB", or "68 MiB / 70 MiB" where the samples disagree; the median of a timing.
+std::string to_string(const std::vector<value>& samples, unit unit);
+// Without a unit or rounding, for programs to read.
+std::string plain_text(const value& value);
+
+}  // namespace cumemlab

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "corpus/installation.hpp"
+#include "corpus/result.hpp"
+
+namespace cumemlab {
+
+struct selection {
+  std::vector<std::string> experiments;  // Empty for all.
+  std::vector<std::string> cases;        // Patterns; empty for the default cases.
+  std::vector<std::string> assignments;  // NAME=VALUE.
+  bool opt_in = false;
+};
+
+struct planned_experiment {
+  cumemlab::experiment experiment;  // With the overrides applied.
+  std::vector<std::size_t> chosen;  // Places in its cases. Controls are always among them.
+};
+
+struct run_plan {
+  std::vector<planned_experiment> experiments;
+  std::vector<std::string> skipped;  // Why each of the others cannot start.
+};
+
+// Refuses any name or value that fits nothing, before a GPU is touched. Throws input_error, and
+// measurement_error if nothing that was asked for can start.
+run_plan plan_run(const installation& installed, const selection& wanted);
+
+}  // namespace cumemlab

@@ -1,0 +1,173 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "check/check_options.hpp"
+#include "check/judge.hpp"
+#include "compare/compare_output.hpp"
+#include "corpus/catalog.hpp"
+#include "corpus/expected_file.hpp"
+#include "report/report.hpp"
+#include "run/driver_folder.hpp"
+#include "run/gpu_lock.hpp"
+#include "run/suite.hpp"
+#include "search/search.hpp"
+#include "support/console.hpp"
+#include "support/file_io.hpp"
+
+namespace cumemlab {
+namespace fs = std::filesystem;
+namespace {
+
+struct run_options {
+  cumemlab::selection selection;
+  suite_options suite;
+  target_options target;
+  std::vector<std::string> tags;
+  std::vector<std::string> drivers;  // Folders, or "installed".
+  fs::path expected;
+  check_view view;
+  bool no_report = false;
+};
+
+constexpr const char* installed_driver = "installed";
+
+std::vector<target> prepare_targets(const installation& installed, run_options& options) {
+  if (options.drivers.empty()) options.drivers = {installed_driver};
+  // Every folder is looked at before any driver is loaded.
+  for (const std::string& driver : options.drivers) {
+    if (driver != installed_driver) checked_libcuda(driver);
+  }
+  std::vector<target> targets;
+  for (const std::string& driver : options.drivers) {
+    options.target.driver_folder = driver == installed_driver ? "" : driver;
+    targets.push_back(prepare_target(installed, options.target));
+  }
+  return targets;
+}
+
+fs::path fresh_folder() {
+  std::string stamp = utc_now();
+  std::erase(stamp, ':');
+  fs::path folder = fs::path("runs") / stamp;
+  prepare_folder("runs");
+  // Making it is the test, since a run on another GPU may start in the same second.
+  for (int number = 2; !fs::create_directory(folder); ++number)
+    folder = fmt::format("runs/{}-{}", stamp, number);
+  return folder;
+}
+
+suite_callbacks callbacks_for(const expectations_by_name& expected) {
+  const auto judged = [&expected](const result& each) {
+    return judge(each, expectations_for(expected, each.experiment.name));
+  };
+  const auto changed_cases = [judged](const result& each) {
+    std::vector<std::string> ids;
+    for (const finding& found : judged(each).findings) {
+      if (found.verdict == verdict::changed) ids.push_back(found.case_id);
+    }
+    return ids;
+  };
+  const auto finished = [judged](const result& each, bool resumed) {
+    double seconds = 0;
+    for (const experiment_case& one : each.experiment.cases) {
+      for (const repetition& run : one.repetitions) seconds += run.seconds;
+    }
+    tell(fmt::format("{} on {}: {} ({})", each.experiment.name, driver_label(each.environment),
+                     to_string(count_verdicts(judged(each)).worst()),
+                     resumed ? "already recorded" : fmt::format("{:.1f} s", seconds)));
+  };
+  return {show_progress, changed_cases, finished};
+}
+
+std::vector<result> measure(const installation& installed, const std::vector<target>& targets,
+                            const run_plan& plan, run_options& options,
+                            const expectations_by_name& expected) {
+  const gpu_lock lock(targets.front().uuid);
+  if (is_busy(lock.waited ? prepare_target(installed, options.target) : targets.front()))
+    tell("Warning: another process is using this GPU, so some readings will be inconclusive.");
+  if (options.suite.output.empty()) options.suite.output = fresh_folder();
+  tell(
+      fmt::format("Measuring on {} into {}", targets.front().environment.gpu, options.suite.output.string()));
+  return run_suite(installed, targets, plan.experiments, options.suite, callbacks_for(expected));
+}
+
+// A drawing that fails never costs the measurement, nor changes its exit code.
+void try_to_draw(const installation& installed, const std::vector<result>& results,
+                 const std::vector<judgement>& judgements, const fs::path& output) {
+  try {
+    draw_report(installed, results, judgements, output / "report", true);
+    tell(fmt::format("Report: {}", (output / "report/index.html").string()));
+  } catch (const std::runtime_error& error) {
+    tell(fmt::format("No report: {0}. Then run: cumemlab report {1} -o {2}", error.what(),
+                     shell_word(output.string()), shell_word((output / "report").string())));
+  }
+}
+
+exit_code run_and_judge(const installation& installed, run_options& options) {
+  if (options.suite.resume && options.suite.output.empty())
+    throw input_error("--resume needs the folder of the run, given with -o");
+  const expectations_by_name expected = load_expectations(options.expected);
+  if (!options.tags.empty()) {
+    std::ranges::copy(with_tags(options.tags, installed_experiments(installed), expected),
+                      std::back_inserter(options.selection.experiments));
+  }
+  const run_plan plan = plan_run(installed, options.selection);
+  const std::vector<target> targets = prepare_targets(installed, options);
+  const std::vector<result> results = measure(installed, targets, plan, options, expected);
+  const std::vector<judgement> judgements = judge_all(results, expected, installed);
+  document summary = check_document(judgements, review_peers(results), options.view);
+  for (const std::string& reason : plan.skipped)
+    summary.emplace_back(paragraph{"Skipped: " + reason + ".", tone::warning});
+  exit_code code = exit_code_for(count_verdicts(judgements), options.view.strict);
+  if (options.view.strict && !plan.skipped.empty()) code = exit_not_measured;
+  if (targets.size() > 1) {
+    const std::vector<series> by_driver = order_by_driver(results);
+    const comparison compared = compare(by_driver);
+    std::ranges::move(compare_document(compared), std::back_inserter(summary));
+    code = std::max(code, exit_code_for(compared));
+  }
+  print(summary);
+  if (!options.no_report) try_to_draw(installed, results, judgements, options.suite.output);
+  return code;
+}
+
+}  // namespace
+
+command run_command(const installation& installed) {
+  static run_options in;
+  return {"run",
+          "Measure, save, judge and draw",
+          {{"EXPERIMENT", &in.selection.experiments, "Which to run (default: all)"},
+           tag_option(in.tags),
+           output_option(in.suite.output, "Where to save (default: runs/<time>)"),
+           {.names = "--driver",
+            .into = &in.drivers,
+            .meaning = "Run under this user-mode driver, or \"installed\"; repeat to compare",
+            .type = "DIR",
+            .variable = "CUMEMLAB_DRIVER"},
+           {"--repeat", &in.suite.repetitions, "Processes for each case (default: 1)", "", false, {1, 1000}},
+           {"--case", &in.selection.cases, "Only these cases, and the controls; * is a wildcard", "NAME"},
+           {"--set", &in.selection.assignments, "Change a parameter", "NAME=VALUE"},
+           {"--env", &in.target.passed_on, "Pass an environment variable on to the cases", "NAME[=VALUE]"},
+           {"--opt-in", &in.selection.opt_in, "Also run the cases that fill the card"},
+           device_option(in.target),
+           {"--timeout",
+            &in.target.seconds_allowed,
+            "Seconds that one case may take (default: 60)",
+            "",
+            false,
+            {0.1, 86400}},
+           {"--resume", &in.suite.resume, "Keep the folder's results, and run the rest"},
+           {.names = "--overwrite",
+            .into = &in.suite.overwrite,
+            .meaning = "Replace results that are already there",
+            .excludes = "--resume"},
+           {"--no-report", &in.no_report, "Draw nothing"},
+           expected_option(in.expected, installed),
+           strict_option(in.view),
+           all_option(in.view)},
+          [&installed] { return run_and_judge(installed, in); }};
+}
+
+}  // namespace cumemlab

@@ -1,0 +1,137 @@
+#include "run/suite.hpp"
+
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "corpus/result_file.hpp"
+#include "corpus/source_files.hpp"
+#include "run/case_run.hpp"
+#include "support/file_io.hpp"
+
+namespace cumemlab {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr std::size_t repetitions_of_a_change = 3;
+
+struct job {
+  const cumemlab::target* target;
+  const planned_experiment* planned;
+  cumemlab::result result;
+  bool resumed = false;
+};
+
+void refuse_other_environment(const result& saved, const environment& now, bool same_experiment) {
+  std::vector<std::string> differences;
+  const std::vector<fact> before = facts_of(saved.environment);
+  const std::vector<fact> after = facts_of(now);
+  for (std::size_t i = 0; i < before.size(); ++i) {
+    if (before[i].text != after[i].text) {
+      differences.push_back(
+          fmt::format("{} was {} and is {}", before[i].name, before[i].text, after[i].text));
+    }
+  }
+  if (same_experiment && saved.environment.source_hash != now.source_hash)
+    differences.emplace_back("the source has changed");
+  if (differences.empty()) return;
+  throw input_error(fmt::format("cannot resume, because {} comes from another environment: {}",
+                                saved.path.string(), joined(differences, "; ")));
+}
+
+void take_saved_results(std::vector<job>& jobs, const suite_options& options) {
+  for (result& saved : results_in_folder(options.output)) {
+    const auto same_folder = [&](const job& each) {
+      return each.result.path.parent_path() == saved.path.parent_path();
+    };
+    const auto same_file =
+        std::ranges::find(jobs, saved.path, [](const job& each) { return each.result.path; });
+    if (same_file == jobs.end()) {
+      if (std::ranges::none_of(jobs, same_folder))
+        refuse_other_environment(saved, jobs.front().result.environment, false);
+      continue;
+    }
+    refuse_other_environment(saved, same_file->result.environment, true);
+    for (const std::size_t place : same_file->planned->chosen) {
+      const std::string id = case_id(same_file->result.experiment.cases[place]);
+      const experiment_case* kept = find_case(saved.experiment, id);
+      if (kept == nullptr || std::cmp_less(kept->repetitions.size(), options.repetitions)) {
+        throw input_error(
+            fmt::format("cannot resume, because {} was run with other options: it lacks {} of {}",
+                        saved.path.string(), counted(options.repetitions, "repetition"), id));
+      }
+    }
+    same_file->result = std::move(saved);
+    same_file->resumed = true;
+  }
+}
+
+std::vector<job> prepare_jobs(const installation& installed, const std::vector<target>& targets,
+                              const std::vector<planned_experiment>& plan, const suite_options& options) {
+  std::vector<job> jobs;
+  std::set<fs::path> folders;
+  for (const target& each : targets) {
+    const fs::path folder = options.output / environment_folder(each.environment);
+    if (!folders.insert(folder).second) {
+      throw input_error(fmt::format("driver {} is given twice", each.environment.driver.text));
+    }
+    for (const planned_experiment& planned : plan) {
+      result blank{folder / (planned.experiment.name + ".json"), "", each.environment, planned.experiment};
+      blank.environment.source_hash = source_hash(installed.sources(), planned.experiment.name);
+      if (!options.resume && !options.overwrite && fs::exists(blank.path)) {
+        throw input_error(fmt::format(
+            "{} exists; choose another folder with -o, keep it with --resume, or replace it with --overwrite",
+            blank.path.string()));
+      }
+      jobs.push_back({&each, &planned, std::move(blank)});
+    }
+  }
+  if (options.resume) take_saved_results(jobs, options);
+  for (const fs::path& folder : folders) prepare_folder(folder);
+  return jobs;
+}
+
+}  // namespace
+
+std::string utc_now() { return fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(std::time(nullptr))); }
+
+std::vector<result> run_suite(const installation& installed, const std::vector<target>& targets,
+                              const std::vector<planned_experiment>& plan, const suite_options& options,
+                              const suite_callbacks& callbacks) {
+  std::vector<job> jobs = prepare_jobs(installed, targets, plan, options);
+  std::size_t done = 0;
+  std::size_t total = 0;
+  for (const job& each : jobs) total += each.resumed ? 0 : each.planned->chosen.size() * options.repetitions;
+
+  std::vector<result> results;
+  for (job& each : jobs) {
+    experiment& measured = each.result.experiment;
+    const auto run_once = [&](experiment_case& chosen) {
+      callbacks.starting(done, total, measured.name + " " + case_id(chosen));
+      chosen.repetitions.push_back(
+          run_case(installed.experiments() / measured.name, measured, chosen, *each.target));
+    };
+    if (!each.resumed) {
+      each.result.recorded_at = utc_now();
+      for (const std::size_t place : each.planned->chosen) {
+        for (int i = 0; i < options.repetitions; ++i, ++done) run_once(measured.cases[place]);
+      }
+      // Saved before it is judged, so that a mistake in expected/ cannot cost the measurement.
+      save_result(each.result);
+      const std::vector<std::string> changed = callbacks.changed_cases(each.result);
+      for (experiment_case& chosen : measured.cases) {
+        if (std::ranges::find(changed, case_id(chosen)) == changed.end()) continue;
+        while (chosen.repetitions.size() < repetitions_of_a_change) run_once(chosen);
+      }
+      if (!changed.empty()) save_result(each.result);
+    }
+    callbacks.finished(each.result, each.resumed);
+    results.push_back(std::move(each.result));
+  }
+  return results;
+}
+
+}  // namespace cumemlab

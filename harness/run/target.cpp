@@ -1,0 +1,165 @@
+#include "run/target.hpp"
+
+#include <fmt/format.h>
+#include <sys/utsname.h>
+
+#include <fstream>
+
+#include "corpus/result_file.hpp"
+#include "run/driver_folder.hpp"
+#include "support/privacy.hpp"
+#include "support/process.hpp"
+
+namespace cumemlab {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr const char* visible_devices = "CUDA_VISIBLE_DEVICES";
+
+bool selects_device(const std::string& name) {
+  return name == visible_devices || name == "CUDA_DEVICE_ORDER" || name == "CUDA_MPS_PIPE_DIRECTORY";
+}
+
+settings passed_variables(const std::vector<std::string>& passed_on, const settings& inherited) {
+  settings passed;
+  for (const std::string& entry : passed_on) {
+    const std::size_t equals = entry.find('=');
+    const std::string name = entry.substr(0, equals);
+    if (name.empty()) throw input_error(fmt::format("--env {}: expected NAME or NAME=VALUE", entry));
+    if (equals == std::string::npos && !inherited.contains(name)) {
+      throw input_error(fmt::format("--env {0}: that variable is not set; give a value, as in {0}=1", name));
+    }
+    passed[name] = equals == std::string::npos ? inherited.at(name) : entry.substr(equals + 1);
+  }
+  return passed;
+}
+
+// Every program then finds the chosen GPU as device 0.
+void select_device(settings& variables, unsigned device) {
+  if (!variables.contains(visible_devices)) {
+    variables[visible_devices] = std::to_string(device);
+    return;
+  }
+  std::string& list = variables[visible_devices];
+  const std::vector<std::string> visible = split(list, ',');
+  if (device >= visible.size()) {
+    throw input_error(fmt::format("--device {}: {} lists only {}, counted from 0", device, visible_devices,
+                                  counted(visible.size(), "device")));
+  }
+  list = trimmed(visible[device]);
+}
+
+std::string os_name() {
+  std::ifstream release("/etc/os-release");
+  for (std::string line; std::getline(release, line);) {
+    if (!line.starts_with("PRETTY_NAME=")) continue;
+    std::erase(line, '"');
+    return line.substr(line.find('=') + 1);
+  }
+  return "unknown";
+}
+
+std::string kernel_name() {
+  utsname names{};
+  uname(&names);
+  return fmt::format("{} {} {}", names.sysname, names.release, names.machine);
+}
+
+json_node ask_gpu_info(const installation& installed, const settings& variables,
+                       const target_options& options) {
+  if (!fs::exists(installed.gpu_info())) {
+    throw measurement_error("this cumemlab was built without CUDA, so it can only read saved results");
+  }
+  const process_outcome outcome = run_process(
+      {{installed.gpu_info()}, variables, std::chrono::duration<double>(options.seconds_allowed)});
+  if (!outcome.succeeded())
+    throw measurement_error("asking the driver about the GPU " + describe_end(outcome));
+  return json_node::parse(outcome.output, "gpu_info");
+}
+
+[[noreturn]] void explain_problem(const installation& installed, const target_options& options,
+                                  const json_node& facts) {
+  const std::string problem = facts["problem"].text();
+  if (!options.driver_folder.empty() || options.device >= 0) {
+    // Tells a machine with no GPU, which throws here, from a bad choice on one that has.
+    const bool plain_is_absent = ask_gpu_info(installed, own_variables(), options).flag("no_gpu");
+    if (plain_is_absent) throw no_gpu_error(problem);
+    if (options.device >= 0 && facts.flag("no_gpu")) {
+      throw input_error(
+          fmt::format("--device {}: there is no such GPU; they are counted from 0", options.device));
+    }
+  } else if (facts.flag("no_gpu")) {
+    throw no_gpu_error(problem);
+  }
+  const std::string choice =
+      options.driver_folder.empty() ? "" : fmt::format("--driver {}: ", options.driver_folder.string());
+  throw measurement_error(choice + problem);
+}
+
+driver_version loaded_version(const fs::path& libcuda, const std::string& kernel_module) {
+  // WSL's library belongs to the Windows driver, whose version NVML gives.
+  if (libcuda.string().starts_with("/usr/lib/wsl/")) return parse_driver_version(kernel_module);
+  if (const auto version = library_version(libcuda)) return *version;
+  throw measurement_error(fmt::format("cannot tell the version of the loaded driver, {}", libcuda.string()));
+}
+
+}  // namespace
+
+std::vector<std::string> withheld_variables(const settings& inherited) {
+  std::vector<std::string> names;
+  for (const auto& [name, text] : inherited) {
+    const bool for_cuda =
+        name.starts_with("CUDA_") || name.starts_with("CUBLAS_") || name.starts_with("CUBLASLT_");
+    if (for_cuda && !selects_device(name)) names.push_back(name);
+  }
+  return names;
+}
+
+target prepare_target(const installation& installed, const target_options& options) {
+  settings variables = own_variables();
+  const settings passed = passed_variables(options.passed_on, variables);
+  for (const std::string& name : withheld_variables(variables)) variables.erase(name);
+  for (const auto& [name, text] : passed) variables[name] = text;
+  if (options.device >= 0) select_device(variables, options.device);
+  fs::path intended;
+  if (!options.driver_folder.empty()) {
+    intended = checked_libcuda(options.driver_folder);
+    std::string& search_path = variables["LD_LIBRARY_PATH"];
+    search_path =
+        fs::canonical(options.driver_folder).string() + (search_path.empty() ? "" : ":") + search_path;
+  }
+
+  const json_node facts = ask_gpu_info(installed, variables, options);
+  if (!facts["problem"].text().empty()) explain_problem(installed, options, facts);
+  target ready{read_gpu_facts(facts),
+               variables,
+               facts["libcuda"].text(),
+               facts["used_bytes"].whole_number(),
+               facts["processes"].whole_number(),
+               facts["uuid"].text(),
+               std::chrono::duration<double>(options.seconds_allowed)};
+  if (!intended.empty() && ready.libcuda != intended) {
+    throw measurement_error(
+        fmt::format("{} was loaded in place of {}; is LD_PRELOAD set, or is it for another processor?",
+                    ready.libcuda.string(), intended.string()));
+  }
+
+  environment& found = ready.environment;
+  found.driver = loaded_version(ready.libcuda, found.kernel_module);
+  found.user_mode_only =
+      found.kernel_module == "unknown" ? !intended.empty() : found.driver.text != found.kernel_module;
+  found.os = os_name();
+  found.kernel = kernel_name();
+  found.project_version = CUMEMLAB_VERSION;
+  for (const auto& [name, text] : passed) {
+    if (!selects_device(name)) found.variables[name] = without_private_names(text);
+  }
+  return ready;
+}
+
+bool is_busy(const target& target) {
+  constexpr std::int64_t idle_limit = 32 << 20;
+  return target.processes > 0 || target.used_bytes > idle_limit;
+}
+
+}  // namespace cumemlab

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include <chrono>
+#include "corpus/environment.hpp"
+#include "corpus/installation.hpp"
+#include "support/command_line.hpp"
+
+namespace cumemlab {
+
+struct target_options {
+  std::filesystem::path driver_folder;  // Empty for the installed driver.
+  int device = -1;                      // Among the visible ones; negative if none was chosen.
+  std::vector<std::string> passed_on;   // NAME or NAME=VALUE.
+  double seconds_allowed = 60;          // For each case, and for asking the driver about the GPU.
+};
+
+inline option driver_option(target_options& target) {
+  return {"--driver", &target.driver_folder, "Use this user-mode driver", "DIR"};
+}
+
+inline option device_option(target_options& target) {
+  return {.names = "--device",
+          .into = &target.device,
+          .meaning = "Which of the visible GPUs, from 0",
+          .range = {0, 1023}};
+}
+
+// One GPU under one driver, ready to run on.
+struct target {
+  cumemlab::environment environment;  // Without a source hash.
+  settings variables;                 // The whole environment of a case's process.
+  std::filesystem::path libcuda;
+  std::int64_t used_bytes = -1;  // By others, just now; -1 without NVML.
+  std::int64_t processes = 0;
+  std::string uuid;  // For taking turns; it is never saved.
+  std::chrono::duration<double> time_limit;
+};
+
+// Throws no_gpu_error, measurement_error for a driver that does not work, and input_error.
+target prepare_target(const installation& installed, const target_options& options);
+
+// Whether another process holds more than an idle GPU shows.
+bool is_busy(const target& target);
+
+// The inherited variables that a case does not get.
+std::vector<std::string> withheld_variables(const settings& inherited);
+
+}  // namespace cumemlab

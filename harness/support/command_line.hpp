@@ -1,0 +1,53 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <variant>
+
+#include "support/named_enum.hpp"
+
+namespace cumemlab {
+
+enum class output_format { table, json, csv, markdown, junit };
+inline std::vector<std::string> names_of(output_format /*tag*/) {
+  return {"table", "json", "csv", "markdown", "junit"};
+}
+
+struct option {
+  using path = std::filesystem::path;
+
+  std::string names;  // "-o,--output", or a word in capitals for a positional argument.
+  std::variant<bool*, int*, double*, output_format*, std::string*, path*, std::vector<std::string>*,
+               std::vector<path>*>
+      into;
+  std::string meaning;
+  std::string type;  // Stands for the value in the help.
+  bool required = false;
+  std::pair<double, double> range;  // For a number.
+  std::string needs, excludes;      // Options declared before this one.
+  std::string variable;             // Gives the default.
+};
+
+struct command {
+  std::string name;
+  std::string summary;
+  std::vector<option> options;
+  std::function<exit_code()> run;
+  // For a command that takes a program after two dashes: where it goes, exactly as given, and an example.
+  std::vector<std::string>* program = nullptr;
+  std::string example;
+};
+
+inline option format_option(output_format& format) {
+  return {"--format", &format, "How to print it (default: table)"};
+}
+
+inline option output_option(std::filesystem::path& folder, const char* meaning, bool required = false) {
+  return {"-o,--output", &folder, meaning, "DIR", required};
+}
+
+// Parses the arguments and runs the command that they name.
+exit_code dispatch(const std::vector<command>& commands, const std::string& version, int argc, char** argv);
+
+}  // namespace cumemlab

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace cumemlab {
+
+enum class tone { plain, good, warning, bad, faint };
+
+// Plain text, which each renderer escapes in its own way.
+struct cell {
+  std::string text;
+  cumemlab::tone tone = tone::plain;
+};
+
+struct heading {
+  int level;
+  std::string text;
+};
+
+struct paragraph {
+  std::string text;
+  cumemlab::tone tone = tone::plain;
+  std::string link;  // Follows the text.
+};
+
+struct bullets {
+  std::vector<std::string> items;
+};
+
+struct table {
+  std::vector<std::string> columns;  // Empty for rows of a label and its value.
+  std::vector<std::vector<cell>> rows;
+};
+
+struct code {
+  std::string text;
+};
+
+struct image {
+  std::string caption;
+  std::string file;
+};
+
+// What people read is built once, and rendered for a terminal, a web form or a pull request.
+using document = std::vector<std::variant<heading, paragraph, bullets, table, code, image>>;
+
+std::string render_text(const document& content, bool colour);
+std::string render_markdown(const document& content);
+
+// One RFC 4180 record. Text that a spreadsheet would run as a formula gets a ' in front; numbers do not.
+std::string csv_row(const std::vector<std::string>& fields);
+
+// With every control character but the line feed replaced, so that no text can steer a terminal.
+std::string printable(std::string_view text);
+
+}  // namespace cumemlab

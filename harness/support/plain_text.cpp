@@ -1,0 +1,117 @@
+#include <fmt/color.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "support/document.hpp"
+#include "support/text.hpp"
+
+namespace cumemlab {
+namespace {
+
+std::string one_line(const std::string& text) { return joined(split(printable(text), '\n'), " "); }
+
+std::size_t width_of(std::string_view text) {
+  return std::ranges::count_if(text,
+                               [](char byte) { return (static_cast<unsigned char>(byte) & 0xc0U) != 0x80U; });
+}
+
+struct text_renderer {
+  bool colour;
+
+  std::string styled(const std::string& text, fmt::text_style style) const {
+    return colour ? fmt::format(style, "{}", text) : text;
+  }
+
+  std::string painted(const std::string& text, tone tone) const {
+    switch (tone) {
+      case tone::good:
+        return styled(text, fmt::fg(fmt::terminal_color::green));
+      case tone::warning:
+        return styled(text, fmt::fg(fmt::terminal_color::yellow));
+      case tone::bad:
+        return styled(text, fmt::fg(fmt::terminal_color::red) | fmt::emphasis::bold);
+      case tone::faint:
+        return styled(text, fmt::emphasis::faint);
+      case tone::plain:
+        break;
+    }
+    return text;
+  }
+
+  std::string operator()(const heading& block) const {
+    return styled(one_line(block.text), fmt::emphasis::bold) + "\n";
+  }
+
+  std::string operator()(const paragraph& block) const {
+    return painted(one_line(block.text), block.tone) +
+           (block.link.empty() ? "" : " " + one_line(block.link)) + "\n";
+  }
+
+  std::string operator()(const bullets& block) const {
+    std::string text;
+    for (const std::string& item : block.items) text += "  - " + one_line(item) + "\n";
+    return text;
+  }
+
+  std::string operator()(const table& block) const {
+    std::vector<std::vector<cell>> rows;
+    if (!block.columns.empty()) rows.emplace_back();
+    for (const std::string& column : block.columns) rows.back().push_back({column, tone::faint});
+    rows.insert(rows.end(), block.rows.begin(), block.rows.end());
+    std::vector<std::size_t> widths;
+    for (std::vector<cell>& row : rows) {
+      while (!row.empty() && row.back().text.empty()) row.pop_back();
+      widths.resize(std::max(widths.size(), row.size()));
+      for (std::size_t i = 0; i < row.size(); ++i) {
+        row[i].text = one_line(row[i].text);
+        widths[i] = std::max(widths[i], width_of(row[i].text));
+      }
+    }
+    std::string text;
+    for (const std::vector<cell>& row : rows) {
+      for (std::size_t i = 0; i < row.size(); ++i) {
+        text += "  " + painted(row[i].text, row[i].tone);
+        if (i + 1 < row.size()) text.append(widths[i] - width_of(row[i].text), ' ');
+      }
+      text += "\n";
+    }
+    return text;
+  }
+
+  std::string operator()(const code& block) const {
+    std::string text;
+    for (const std::string& line : split(printable(block.text), '\n'))
+      text += (line.empty() ? "" : "    ") + line + "\n";
+    return text;
+  }
+
+  std::string operator()(const image& block) const {
+    return one_line(block.caption + ": see " + block.file) + "\n";
+  }
+};
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+  std::string shown(text);
+  std::ranges::replace(shown, '\t', ' ');
+  std::ranges::replace_if(
+      shown, [](char letter) { return (letter >= 0 && letter < ' ' && letter != '\n') || letter == '\x7f'; },
+      '?');
+  return shown;
+}
+
+std::string render_text(const document& content, bool colour) {
+  std::string text;
+  bool after_heading = true;
+  for (const auto& block : content) {
+    const bool is_heading = std::holds_alternative<heading>(block);
+    if (!text.empty() && (is_heading || !after_heading)) text += "\n";
+    text += std::visit(text_renderer{colour}, block);
+    after_heading = is_heading;
+  }
+  return text;
+}
+
+}  // namespace cumemlab

@@ -1,0 +1,164 @@
+#include "support/process.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <utility>
+
+#include "support/errors.hpp"
+#include "support/keeper.hpp"
+#include "support/text.hpp"
+
+namespace cumemlab {
+namespace {
+
+using clock = std::chrono::steady_clock;
+
+constexpr int exit_not_started = 127;
+
+struct pipe_ends {
+  std::array<int, 2> ends{-1, -1};
+
+  pipe_ends() {
+    if (pipe2(ends.data(), O_CLOEXEC) != 0)
+      throw measurement_error(fmt::format("pipe: {}", std::strerror(errno)));
+    // Where a standard stream was closed, a pipe gets its number, and would be lost in redirecting.
+    for (int& end : ends) {
+      if (end <= STDERR_FILENO) close(std::exchange(end, fcntl(end, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)));
+    }
+  }
+  pipe_ends(const pipe_ends&) = delete;
+  pipe_ends& operator=(const pipe_ends&) = delete;
+  ~pipe_ends() {
+    for (const int end : ends) {
+      if (end >= 0) close(end);
+    }
+  }
+  pollfd keep_reading_end() {
+    close(std::exchange(ends[1], -1));
+    return {ends[0], POLLIN, 0};
+  }
+};
+
+[[noreturn]] void become(process_request request, int output, int errors) {
+  const rlimit no_core_file{0, 0};
+  setrlimit(RLIMIT_CORE, &no_core_file);
+  dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  dup2(output, STDOUT_FILENO);
+  dup2(errors, STDERR_FILENO);
+
+  std::vector<std::string> variables;
+  for (const auto& [name, text] : request.variables) variables.push_back(fmt::format("{}={}", name, text));
+  if (request.folder.empty() || chdir(request.folder.c_str()) == 0) {
+    execvpe(request.arguments.at(0).c_str(), pointers_to(request.arguments).data(),
+            pointers_to(variables).data());
+  }
+  dprintf(STDERR_FILENO, "%s: %s\n", request.arguments.at(0).c_str(), std::strerror(errno));
+  _exit(exit_not_started);
+}
+
+bool has_exited(pid_t child) {
+  siginfo_t state{};
+  return waitid(P_PID, static_cast<id_t>(child), &state, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+         state.si_pid != 0;
+}
+
+bool read_ready(std::array<pollfd, 2>& pipes, process_outcome& outcome) {
+  constexpr int wait_ms = 50;
+  if (poll(pipes.data(), pipes.size(), wait_ms) <= 0) return false;
+  std::array<char, 1U << 16U> buffer;
+  for (pollfd& pipe : pipes) {
+    if (pipe.revents == 0) continue;
+    const ssize_t size = read(pipe.fd, buffer.data(), buffer.size());
+    std::string& text = &pipe == pipes.data() ? outcome.output : outcome.errors;
+    if (size > 0) text.append(buffer.data(), static_cast<std::size_t>(size));
+    if (size == 0) pipe.fd = -1;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::vector<char*> pointers_to(std::vector<std::string>& texts) {
+  std::vector<char*> pointers;
+  pointers.reserve(texts.size() + 1);
+  for (std::string& text : texts) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+settings own_variables() {
+  settings variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view pair = *entry;
+    const std::size_t equals = pair.find('=');
+    if (equals != std::string_view::npos) variables.emplace(pair.substr(0, equals), pair.substr(equals + 1));
+  }
+  return variables;
+}
+
+std::optional<std::string> environment_variable(const char* name) {
+  const char* text = std::getenv(name);
+  return text == nullptr || *text == '\0' ? std::nullopt : std::optional<std::string>(text);
+}
+
+process_outcome run_process(const process_request& request) {
+  pipe_ends output;
+  pipe_ends errors;
+  const auto start = clock::now();
+  const pid_t keeper = start_keeper([&] { become(request, output.ends[1], errors.ends[1]); });
+
+  process_outcome outcome;
+  std::array pipes{output.keep_reading_end(), errors.keep_reading_end()};
+  // The keeper holds the pipes open until nothing is left of the process.
+  while (outcome.end == process_end::exited && (pipes[0].fd >= 0 || pipes[1].fd >= 0)) {
+    if (!read_ready(pipes, outcome) && has_exited(keeper)) break;
+    if (outcome.output.size() + outcome.errors.size() > largest_output_bytes) {
+      outcome.end = process_end::flooded;
+    } else if (clock::now() - start > request.time_limit) {
+      outcome.end = process_end::timed_out;
+    }
+  }
+  kill(keeper, SIGTERM);
+  int status = 0;
+  while (waitpid(keeper, &status, 0) < 0 && errno == EINTR) {
+  }
+
+  outcome.seconds = std::chrono::duration<double>(clock::now() - start).count();
+  outcome.code = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
+  if (outcome.end == process_end::exited && WIFSIGNALED(status)) outcome.end = process_end::signalled;
+  if (outcome.end == process_end::exited && outcome.code == exit_not_started)
+    outcome.end = process_end::not_started;
+  return outcome;
+}
+
+std::string describe_end(const process_outcome& outcome) {
+  constexpr std::size_t longest_quote = 400;
+  const std::string_view errors = trimmed(outcome.errors);
+  const std::string quote =
+      errors.empty()
+          ? ""
+          : fmt::format(": {}", errors.substr(errors.size() - std::min(errors.size(), longest_quote)));
+  switch (outcome.end) {
+    case process_end::not_started:
+      return "could not start" + quote;
+    case process_end::signalled:
+      return fmt::format("crashed with signal {} ({}){}", outcome.code, strsignal(outcome.code), quote);
+    case process_end::timed_out:
+      return fmt::format("timed out after {:.1f} s{}", outcome.seconds, quote);
+    case process_end::flooded:
+      return fmt::format("was stopped for printing more than {} MiB", largest_output_bytes >> 20U);
+    case process_end::exited:
+      break;
+  }
+  return fmt::format("exited with code {}{}", outcome.code, quote);
+}
+
+}  // namespace cumemlab

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <vector>
+#include "support/text.hpp"
+
+namespace cumemlab {
+
+constexpr std::size_t largest_output_bytes = 8U << 20U;
+
+settings own_variables();
+// An empty one counts as not set.
+std::optional<std::string> environment_variable(const char* name);
+
+// As exec wants them, with a null pointer last.
+std::vector<char*> pointers_to(std::vector<std::string>& texts);
+
+struct process_request {
+  std::vector<std::string> arguments;  // The first is looked for in PATH. No shell is involved.
+  settings variables = own_variables();
+  std::chrono::duration<double> time_limit = std::chrono::seconds(60);
+  std::filesystem::path folder;  // Empty for the current one.
+};
+
+enum class process_end { exited, not_started, signalled, timed_out, flooded };
+
+struct process_outcome {
+  process_end end = process_end::exited;
+  int code = 0;  // The exit code or the signal.
+  std::string output;
+  std::string errors;
+  double seconds = 0;
+
+  bool succeeded() const { return end == process_end::exited && code == 0; }
+};
+
+// Nothing is left of it or its descendants when this returns, nor soon after cumemlab is killed.
+process_outcome run_process(const process_request& request);
+
+// "crashed with signal 11 (Segmentation fault)", and the end of what it wrote to standard error.
+std::string describe_end(const process_outcome& outcome);
+
+}  // namespace cumemlab
