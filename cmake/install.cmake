@@ -33,7 +33,8 @@ foreach(library IN LISTS bundled)
 endforeach()
 
 # The licences of what is copied or compiled in, from where Debian and Ubuntu keep them.
-foreach(library benchmark:libbenchmark-dev CLI11:libcli11-dev fmt:libfmt-dev nlohmann_json:nlohmann-json3-dev)
+foreach(library benchmark:libbenchmark-dev CLI11:libcli11-dev fmt:libfmt-dev nlohmann_json:nlohmann-json3-dev
+  pugixml:libpugixml-dev)
   string(REPLACE ":" ";" library ${library})
   list(POP_FRONT library name package)
   if(EXISTS /usr/share/doc/${package}/copyright)

@@ -8,7 +8,7 @@ add_job(report check)
 add_job(run report search)
 add_job(bug run)
 target_compile_definitions(support PUBLIC CUMEMLAB_VERSION="${PROJECT_VERSION}")
-target_link_libraries(support PRIVATE CLI11::CLI11)
+target_link_libraries(support PRIVATE CLI11::CLI11 $<IF:$<TARGET_EXISTS:pugixml::static>,pugixml::static,pugixml::pugixml>)
 set_source_files_properties(support/command_line.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O0)
 # Only the others see a whole fleet's readings. Optimizing these would double the time to build them.
 foreach(job search accept report run bug)

@@ -14,8 +14,7 @@ endforeach()
 file(GLOB recordings CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/results ${PROJECT_SOURCE_DIR}/results/*/*)
 foreach(recording IN LISTS recordings)
   add_test(NAME recording.${recording} COMMAND cumemlab check --strict ${PROJECT_SOURCE_DIR}/results/${recording})
-  set_tests_properties(recording.${recording} PROPERTIES
-    LABELS recording FAIL_REGULAR_EXPRESSION "another version of its source")
+  set_tests_properties(recording.${recording} PROPERTIES LABELS recording)
 endforeach()
 
 file(GLOB python_tests CONFIGURE_DEPENDS test_*.py)

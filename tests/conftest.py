@@ -11,6 +11,8 @@ PROJECT = Path(__file__).resolve().parent.parent
 RESULTS = PROJECT / "results"
 PROGRAM = Path(os.environ.get("CUMEMLAB_PROGRAM", PROJECT / "build/bin/cumemlab"))
 BUILD = PROGRAM.parent.parent
+# The first release's files, which no new recording or revision can disturb.
+RELEASED = BUILD / "released/share/cumemlab"
 os.environ.setdefault("CUMEMLAB_PYTHON", sys.executable)
 HOSTILE = "<script>alert(1)</script> $x_{ =1+1"
 
@@ -33,8 +35,13 @@ def cumemlab(*arguments, code=0):
     return done
 
 
+@pytest.fixture
+def released_expectations(monkeypatch):
+    monkeypatch.setenv("CUMEMLAB_PREFIX", str(BUILD / "released"))
+
+
 def recorded_folder(branch=580):
-    return next(RESULTS.glob(f"h100*/{branch}.*"))
+    return next(RELEASED.glob(f"results/h100*/{branch}.*"))
 
 
 def copy_recording(folder, experiment, branch=580, readings=None, **environment):

@@ -2,7 +2,7 @@ import json
 import shutil
 from xml.etree import ElementTree
 
-from conftest import HOSTILE, PROJECT, RESULTS, copy_recording, cumemlab
+from conftest import HOSTILE, PROJECT, RELEASED, RESULTS, copy_recording, cumemlab
 
 
 def text_of(svg):
@@ -12,15 +12,19 @@ def text_of(svg):
 def test_every_experiment_gets_its_own_figure_with_every_panel(tmp_path):
     cumemlab("report", RESULTS, "-o", tmp_path)
     for path in (PROJECT / "expected").glob("*.json"):
-        plot = json.loads(path.read_text())["plot"]
+        plot = json.loads(path.read_text()).get("plot", {"panels": []})
         assert (tmp_path / f"{path.stem}.png").read_bytes().startswith(b"\x89PNG")
         text = text_of(tmp_path / f"{path.stem}.svg")
-        for wording in (plot["headline"], "user-mode only", *(panel["title"] for panel in plot["panels"])):
+        for wording in (
+            plot.get("headline", ""),
+            "Measured on",
+            *(panel["title"] for panel in plot["panels"]),
+        ):
             assert wording in text
     assert "reported, not measured" in text_of(tmp_path / "graph_reservation.svg")
 
 
-def test_drivers_that_differ_are_overlaid_and_the_headline_is_withheld(tmp_path):
+def test_drivers_that_differ_are_overlaid_and_the_headline_is_withheld(tmp_path, released_expectations):
     changes = {
         "context_growth": {("lazy", "handle"): 77 << 20},
         "graph_reservation": {("nodes_50000", "after_destroy"): 0},
@@ -35,7 +39,7 @@ def test_drivers_that_differ_are_overlaid_and_the_headline_is_withheld(tmp_path)
         text = text_of(tmp_path / f"{name}.svg")
         assert "A: 590.48.01" in text
         assert "B: 620.10.01" in text
-        assert json.loads((PROJECT / f"expected/{name}.json").read_text())["plot"]["headline"] not in text
+        assert json.loads((RELEASED / f"expected/{name}.json").read_text())["plot"]["headline"] not in text
     assert "+77" in text_of(tmp_path / "context_growth.svg")
     assert "A: host waited B: overlap" in text_of(tmp_path / "implicit_sync.svg")
 
@@ -50,7 +54,7 @@ def test_an_experiment_with_no_plot_gets_a_default_and_a_gpu_name_stays_text(tmp
     assert "correct" in text
 
 
-def test_inconclusive_readings_are_not_drawn(tmp_path):
+def test_inconclusive_readings_are_not_drawn(tmp_path, released_expectations):
     results = copy_recording(
         tmp_path / "in", "eager_allocation", readings={("known_allocation", "known_freed"): 1}
     )
@@ -60,7 +64,7 @@ def test_inconclusive_readings_are_not_drawn(tmp_path):
 
 def test_a_mistake_in_a_plot_is_named(tmp_path):
     results = copy_recording(tmp_path / "in", "eager_allocation")
-    file = shutil.copy(PROJECT / "expected/eager_allocation.json", tmp_path)
+    file = shutil.copy(RELEASED / "expected/eager_allocation.json", tmp_path)
     original = json.loads((tmp_path / file).read_text())
     for key, value, cause in (
         ("knd", "line", 'unknown key "knd"'),

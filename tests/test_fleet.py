@@ -9,6 +9,7 @@ import pytest
 from conftest import HOSTILE, copy_recording, cumemlab, require_package
 
 require_package("matplotlib")
+pytestmark = pytest.mark.usefixtures("released_expectations")
 ODD = {("lazy", "handle"): 70 << 20}
 UNRECORDED = "Another GPU"
 

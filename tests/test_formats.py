@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import pytest
 from conftest import HOSTILE, RESULTS, copy_recording, cumemlab, recorded_folder
 
+pytestmark = pytest.mark.usefixtures("released_expectations")
 ALTERED = {("lazy", "handle"): 70 << 20}
 
 

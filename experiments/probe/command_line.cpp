@@ -30,11 +30,9 @@ settings parameters_of(const experiment& experiment, const case_description& cho
 }
 
 json describe(const experiment& experiment) {
-  json description{{"name", experiment.name},
-                   {"title", experiment.title},
-                   {"parameters", json::array()},
-                   {"readings", json::array()},
-                   {"cases", json::array()}};
+  json description{{"name", experiment.name},   {"revision", experiment.revision},
+                   {"title", experiment.title}, {"parameters", json::array()},
+                   {"readings", json::array()}, {"cases", json::array()}};
   for (const auto& parameter : experiment.parameters) {
     json entry{{"name", parameter.name}, {"meaning", parameter.meaning}};
     if (parameter.choices.empty()) {

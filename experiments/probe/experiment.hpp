@@ -45,6 +45,7 @@ struct case_description {
 struct experiment {
   std::string name;
   std::string title;
+  int revision = 1;  // Raised when a reading's meaning changes.
   std::vector<parameter_description> parameters;
   std::vector<reading_description> readings;
   std::deque<case_description> cases;

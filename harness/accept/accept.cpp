@@ -66,6 +66,23 @@ accepted_result fold_result(const result& result, expectations& expected) {
 
 }  // namespace
 
+std::set<std::string> adopt_revisions(expectations_by_name& expected, const std::vector<result>& results,
+                                      const std::filesystem::path& folder) {
+  std::set<std::string> raised;
+  for (const result& each : results) {
+    const std::string& name = each.experiment.name;
+    expectations& file =
+        expected.try_emplace(name, expectations{folder / (name + ".json"), name}).first->second;
+    if (each.experiment.revision <= file.revision) continue;
+    file.other_revisions[file.revision] = std::move(file.figures);
+    file.revision = each.experiment.revision;
+    file.figures = std::move(file.other_revisions[file.revision]);
+    file.other_revisions.erase(file.revision);
+    raised.insert(name);
+  }
+  return raised;
+}
+
 acceptance plan_acceptance(const std::vector<judgement>& judgements) {
   expectations_by_name working;
   for (const judgement& judged : judgements) {

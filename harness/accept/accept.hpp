@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,11 @@ struct acceptance {
   expectations_by_name updated;          // Likewise.
   bool changes_behaviour = false;
 };
+
+// Gives each result's experiment expectations, of no older revision than the result. The behaviours carry
+// over; the figures stay with their revision. Returns the names of those that were raised.
+std::set<std::string> adopt_revisions(expectations_by_name& expected, const std::vector<result>& results,
+                                      const std::filesystem::path& folder);
 
 // Writes nothing. Throws measurement_error for a result that failed or is inconclusive, and input_error
 // for results that disagree with each other.

@@ -48,16 +48,22 @@ document difference_of(const acceptance& plan) {
 
 exit_code accept_results(const installation& installed, const accept_options& options) {
   const std::filesystem::path& folder = options.expected;
-  const expectations_by_name expected = load_expectations(folder);
-  const std::vector<result> results = load_results(options.results);
-  const std::vector<judgement> judgements = judge_all(results, expected, installed);
-  for (const judgement& each : judgements) {
-    if (each.other_source)
-      tell(fmt::format("Warning: {} was recorded from another version of its source.",
-                       each.result->path.string()));
+  expectations_by_name expected = load_expectations(folder);
+  std::vector<result> results = load_results(options.results);
+  const std::set<std::string> raised = adopt_revisions(expected, results, folder);
+  const auto is_older = [&](const result& each) {
+    return each.experiment.revision < expected.at(each.experiment.name).revision;
+  };
+  if (const std::size_t older = std::erase_if(results, is_older); older > 0) {
+    tell(fmt::format("Left out {} of an older revision than the expectations.", counted(older, "result")));
+    if (results.empty()) return exit_not_measured;
   }
-  const acceptance plan = plan_acceptance(judgements);
-  if (plan.results.empty()) {
+  acceptance plan = plan_acceptance(judge_all(results, expected, installed));
+  for (const std::string& name : raised) {
+    plan.updated.emplace(name, expected.at(name));
+    tell(fmt::format("The expectations of {} move to revision {}.", name, expected.at(name).revision));
+  }
+  if (plan.updated.empty()) {
     print("Nothing to accept: the expectations already hold these results.\n");
     return exit_unchanged;
   }
@@ -74,9 +80,8 @@ exit_code accept_results(const installation& installed, const accept_options& op
   }
   prepare_folder(folder);
   for (const auto& [name, updated] : plan.updated) {
-    const std::filesystem::path path = updated.path.empty() ? folder / (name + ".json") : updated.path;
-    const auto copy = save_figures(path, updated.figures);
-    tell(fmt::format("Wrote {}{}", path.string(),
+    const auto copy = save_figures(updated);
+    tell(fmt::format("Wrote {}{}", updated.path.string(),
                      copy ? "; the version with your comments is kept as " + copy->string() : ""));
   }
   return exit_unchanged;

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <set>
 
 #include "bug/bug_document.hpp"
@@ -36,6 +37,10 @@ std::vector<result> results_of(const std::string& experiment, const std::vector<
     throw input_error(fmt::format("these results hold no experiment \"{}\"; {}", experiment,
                                   suggestion(experiment, {names.begin(), names.end()})));
   }
+  const auto revision = [](const result& each) { return each.experiment.revision; };
+  const int newest = revision(*std::ranges::max_element(results, {}, revision));
+  if (std::erase_if(results, [&](const result& each) { return revision(each) != newest; }) > 0)
+    tell(fmt::format("Results from before revision {} are left out.", newest));
   for (result& each : results) remove_private_names(each);
   return results;
 }
@@ -78,11 +83,8 @@ exit_code write_bug(const installation& installed, const bug_options& options) {
   }
 
   const reproducer made = make_reproducer(installed.sources(), *subject);
-  const bool other_source = subject->judged->other_source;
-  if (other_source)
-    tell(
-        "Warning: these results come from another version of the experiment's source than repro.cu is made "
-        "from.");
+  if (subject->judged->other_revision)
+    tell("Warning: these results come from another revision of the experiment than repro.cu is made from.");
   const verification checked = options.no_verify
                                    ? verification{"it was not asked for (--no-verify)"}
                                    : verify(made, subject->workaround != nullptr, installed, options.target);

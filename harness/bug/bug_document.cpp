@@ -76,10 +76,11 @@ void add_steps(document& content, const bug_material& material) {
           ? ""
           : fmt::format("It first runs a control, {}, whose answer is known. ", subject.control->name))});
   content.emplace_back(code{joined(material.reproducer.build_command, " ") + "\n./repro"});
-  if (subject.judged->other_source) {
-    content.emplace_back(paragraph{
-        "Warning: the results were recorded with another version of the source than repro.cu was made from.",
-        tone::bad});
+  if (subject.judged->other_revision) {
+    content.emplace_back(
+        paragraph{"Warning: the results were recorded with another revision of the experiment than repro.cu "
+                  "was made from.",
+                  tone::bad});
   }
   const verification& checked = material.verification;
   if (!checked.not_run_because.empty()) {

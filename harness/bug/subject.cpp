@@ -29,11 +29,12 @@ void add_symptom(std::vector<bug_subject>& candidates, bug_subject about, const 
   same->symptoms.push_back(std::move(shown));
 }
 
-bool only_the_driver_differs(const environment& a, const environment& b) {
+bool only_the_driver_differs(const result& a, const result& b) {
   const auto same = [](const fact& first, const fact& second) {
     return first.group != fact_group::setup || first.text == second.text;
   };
-  return a.source_hash == b.source_hash && std::ranges::equal(facts_of(a), facts_of(b), same);
+  return a.experiment.revision == b.experiment.revision &&
+         std::ranges::equal(facts_of(a.environment), facts_of(b.environment), same);
 }
 
 // The nearest earlier driver's sound finding for the same reading, and that driver.
@@ -58,8 +59,8 @@ void add_changes(std::vector<bug_subject>& candidates, const std::vector<judgeme
   const environment& now = judged.result->environment;
   std::vector<const judgement*> earlier;
   for (const judgement& each : judgements) {
-    const environment& then = each.result->environment;
-    if (then.driver < now.driver && only_the_driver_differs(then, now)) earlier.push_back(&each);
+    if (each.result->environment.driver < now.driver && only_the_driver_differs(*each.result, *judged.result))
+      earlier.push_back(&each);
   }
   for (const finding& found : judged.findings) {
     if (!is_conclusive(found.verdict) || (found.verdict != verdict::changed) != accepted) continue;

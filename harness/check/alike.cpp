@@ -8,7 +8,8 @@ namespace {
 std::string outcome_of(const judgement& judged) {
   const result& each = *judged.result;
   std::string text = joined(
-      {environment_folder(each.environment), each.experiment.name, each.environment.source_hash}, "\n");
+      {environment_folder(each.environment), each.experiment.name, std::to_string(each.experiment.revision)},
+      "\n");
   for (const finding& found : judged.findings) {
     text.append(1, '\n').append(found.case_id).append(1, '\n').append(found.observed.name);
     text.append(1, '\n').append(1, static_cast<char>(found.verdict));

@@ -18,7 +18,7 @@ command check_command(const installation& installed) {
     const peer_review peers = review_peers(results);
     if (format == output_format::table) print(check_document(judgements, peers, view));
     if (format == output_format::markdown) print(render_markdown(check_document(judgements, peers, view)));
-    if (format == output_format::json) print(check_json(judgements, peers, view.strict));
+    if (format == output_format::json) print_check_json(judgements, peers, view.strict);
     if (format == output_format::csv) print(check_csv(judgements, peers));
     if (format == output_format::junit) print(check_junit(judgements, peers, view.strict));
     return exit_code_for(count_verdicts(judgements), peers, view.strict);

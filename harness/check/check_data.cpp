@@ -5,6 +5,7 @@
 #include "check/check_output.hpp"
 #include "compare/peers_output.hpp"
 #include "corpus/result_file.hpp"
+#include "support/console.hpp"
 #include "support/document.hpp"
 #include "support/json_writer.hpp"
 #include "support/junit.hpp"
@@ -105,6 +106,7 @@ json result_json(const judgement& judged) {
   const result& each = *judged.result;
   const verdict_counts counts = count_verdicts(judged);
   return {{"experiment", each.experiment.name},
+          {"revision", each.experiment.revision},
           {"title", each.experiment.title},
           {"recorded_at", each.recorded_at},
           {"environment", to_json(each.environment)},
@@ -117,17 +119,22 @@ json result_json(const judgement& judged) {
           {"reported", as_list(judged.expectations->reported)}};
 }
 
-std::string check_json(const std::vector<judgement>& judgements, const peer_review& peers, bool strict) {
+// A fleet's JSON would not fit in memory, so the results are printed one by one in place of a null.
+void print_check_json(const std::vector<judgement>& judgements, const peer_review& peers, bool strict) {
   const verdict_counts counts = count_verdicts(judgements);
-  const json head{{"exit_code", static_cast<int>(exit_code_for(counts, peers, strict))},
-                  {"counts", counts_json(counts)},
-                  {"dissents", dissents_json(peers.dissents)}};
-  return to_text(head, "results", judgements.size(), [&](std::size_t i) {
-    json entry = result_json(judgements[i]);
-    entry["file"] = judgements[i].result->path.string();
-    entry["run"] = peers.run_names.at(judgements[i].result);
-    return entry;
-  });
+  const std::string frame = to_text({{"exit_code", static_cast<int>(exit_code_for(counts, peers, strict))},
+                                     {"counts", counts_json(counts)},
+                                     {"dissents", dissents_json(peers.dissents)},
+                                     {"results", json::array({nullptr})}});
+  const std::size_t gap = frame.rfind("null");
+  print(frame.substr(0, gap));
+  for (const judgement& judged : judgements) {
+    json entry = result_json(judged);
+    entry["file"] = judged.result->path.string();
+    entry["run"] = peers.run_names.at(judged.result);
+    print((&judged == judgements.data() ? "" : ",") + to_text(entry));
+  }
+  print(frame.substr(gap + 4));
 }
 
 std::string check_csv(const std::vector<judgement>& judgements, const peer_review& peers) {

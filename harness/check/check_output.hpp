@@ -19,14 +19,14 @@ struct check_view {
 document check_document(const std::vector<judgement>& judgements, const peer_review& peers,
                         const check_view& view);
 
-std::string check_json(const std::vector<judgement>& judgements, const peer_review& peers, bool strict);
+void print_check_json(const std::vector<judgement>& judgements, const peer_review& peers, bool strict);
 std::string check_csv(const std::vector<judgement>& judgements, const peer_review& peers);
 std::string check_junit(const std::vector<judgement>& judgements, const peer_review& peers, bool strict);
 
 // A run that disagrees with its peers fails, even where nothing has been recorded to judge it by.
 exit_code exit_code_for(const verdict_counts& counts, const peer_review& peers, bool strict);
 
-// The parts of check_json.
+// The parts of that JSON.
 json result_json(const judgement& judged);
 json counts_json(const verdict_counts& counts);
 

@@ -14,7 +14,7 @@ namespace {
 struct context {
   const cumemlab::result& result;
   const expectations& expected;
-  bool other_source;
+  bool other_revision;
   std::set<std::string> notes;
 };
 
@@ -77,12 +77,13 @@ finding judge_reading(context& in, const experiment_case& each, samples observed
     found.verdict = verdict::changed;
   } else if (exact != rules.end()) {
     expect_behaviour(found, **exact);
-  } else if (is_timing(seen.unit)) {
+  } else if (is_timing(seen.unit) && (seen.unit == unit::seconds || !in.other_revision)) {
     found.detail = "a time is judged only as a ratio within one run";
     if (!rules.empty()) expect_behaviour(found, *rules.front());
   } else if (!use_figure) {
     found.verdict = verdict::unrecorded;
-    found.detail = why_unrecorded(figures, environment);
+    found.detail = in.other_revision ? "nothing is expected of this reading in this revision"
+                                     : why_unrecorded(figures, environment);
   }
 
   const bool sometimes_missing = seen.values.size() != each.repetitions.size();
@@ -122,6 +123,22 @@ std::set<std::string> required_readings(const context& in, const std::string& id
   return required;
 }
 
+// An experiment can gain a case or a reading within a revision, and be recorded again on one GPU alone. A
+// result that does not declare it is at fault only if its own GPU has given it, or every recorded GPU has.
+bool came_later(const context& in, const std::string& id, const std::string& pattern) {
+  std::set<std::string> recorded;
+  std::set<std::string> gave_it;
+  for (const auto& [case_name, readings] : in.expected.figures) {
+    for (const auto& [name, figures] : readings) {
+      for (const figure& each : figures) {
+        recorded.insert(each.terms.scope.gpu);
+        if (case_name == id && matches(pattern, name)) gave_it.insert(each.terms.scope.gpu);
+      }
+    }
+  }
+  return gave_it != recorded && !gave_it.contains(in.result.environment.gpu);
+}
+
 // A reading can depend on an outcome, as a block's place does on its allocation. Once a behaviour of the
 // case has changed, the loss of such a reading is part of that change and not a fault of the run.
 void add_missing_readings(context& in, const std::string& id, std::vector<finding>& findings) {
@@ -135,7 +152,7 @@ void add_missing_readings(context& in, const std::string& id, std::vector<findin
     if (std::any_of(findings.begin(), findings.begin() + static_cast<std::ptrdiff_t>(present), fits))
       continue;
     const reading_description* declared = find_named(in.result.experiment.readings, base_name(pattern));
-    const bool too_new = in.other_source && declared == nullptr;
+    const bool too_new = declared == nullptr && came_later(in, id, pattern);
     findings.push_back(
         {id,
          {pattern, declared != nullptr ? declared->unit : unit::outcome},
@@ -177,10 +194,11 @@ void add_missing_cases(context& in, std::vector<finding>& findings) {
     if (name.find_first_of("*[") != std::string::npos ||
         find_named(in.result.experiment.cases, name) != nullptr)
       continue;
+    const bool too_new = came_later(in, name, "*");
     findings.push_back({.case_id = name,
-                        .verdict = in.other_source ? verdict::skipped : verdict::error,
-                        .detail = in.other_source ? "this version of the experiment had no such case"
-                                                  : "an expected case is missing",
+                        .verdict = too_new ? verdict::skipped : verdict::error,
+                        .detail = too_new ? "this version of the experiment had no such case"
+                                          : "an expected case is missing",
                         .whole_case = true});
   }
 }
@@ -196,18 +214,25 @@ std::vector<const behaviour*> behaviours_for(const expectations& expected, const
   return rules;
 }
 
-judgement judge(const result& result, const expectations& expected, const std::string& current_source_hash) {
-  context in{result, expected,
-             !current_source_hash.empty() && current_source_hash != result.environment.source_hash};
-  if (in.other_source)
-    in.notes.insert(result.experiment.name + " was recorded from another version of its source");
+judgement judge(const result& result, const expectations& expected) {
+  const int revision = result.experiment.revision;
+  const bool other_revision = revision != expected.revision && !expected.path.empty();
+  const expectations figures_alone{.figures = expected.other_revisions.contains(revision)
+                                                  ? expected.other_revisions.at(revision)
+                                                  : figure_table{}};
+  context in{result, other_revision ? figures_alone : expected, other_revision};
+  if (other_revision) {
+    in.notes.insert(
+        fmt::format("{} was recorded at revision {}, so what is expected of revision {} does not apply",
+                    result.experiment.name, revision, expected.revision));
+  }
   const auto not_run = std::ranges::count_if(result.experiment.cases, [](const experiment_case& each) {
     return each.repetitions.empty() && !each.opt_in;
   });
   if (not_run > 0)
     in.notes.insert(
         fmt::format("{} was run without {} of its default cases", result.experiment.name, not_run));
-  judgement judged{.result = &result, .expectations = &expected, .other_source = in.other_source};
+  judgement judged{.result = &result, .expectations = &expected, .other_revision = other_revision};
   std::string failed_control;
   for (const experiment_case& each : result.experiment.cases) {
     const std::vector<finding> findings =
@@ -223,7 +248,7 @@ judgement judge(const result& result, const expectations& expected, const std::s
     each.whole_case = true;
   }
   add_missing_cases(in, judged.findings);
-  judged.claims = test_claims(expected.claims, judged.findings);
+  judged.claims = test_claims(expected.claims, other_revision ? std::vector<finding>{} : judged.findings);
   in.notes.erase("");
   judged.notes.assign(in.notes.begin(), in.notes.end());
   return judged;

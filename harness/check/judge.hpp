@@ -8,10 +8,8 @@
 
 namespace cumemlab {
 
-// `current_source_hash` is the experiment's as it is now, or empty if that is not known. A result from
-// another version of the source is not blamed for the cases and readings that its version did not have.
-judgement judge(const result& result, const expectations& expected,
-                const std::string& current_source_hash = "");
+// A result of another revision than the expectations is held to that revision's figures alone.
+judgement judge(const result& result, const expectations& expected);
 
 // The behaviours that a reading is held to under this driver.
 std::vector<const behaviour*> behaviours_for(const expectations& expected, const driver_version& driver,

@@ -56,7 +56,7 @@ struct judgement {
   std::vector<finding> findings;
   std::vector<claim_finding> claims;
   std::vector<std::string> notes;
-  bool other_source = false;  // The experiment has changed since.
+  bool other_revision = false;  // Than that of its expectations.
 };
 
 struct verdict_counts {

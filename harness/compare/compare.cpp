@@ -23,12 +23,6 @@ void warn_of_other_differences(const side& before, const side& after, std::vecto
                                      first[i].text, second[i].text));
     }
   }
-  for (const auto& [name, hashes] : before.source_hashes) {
-    const auto other = after.source_hashes.find(name);
-    if (other != after.source_hashes.end() && (hashes.size() > 1 || hashes != other->second)) {
-      warnings.push_back(fmt::format("{} also differ in the source of {}", pair, name));
-    }
-  }
 }
 
 std::optional<difference_kind> compare_values(const samples& before, const samples& after) {
@@ -93,8 +87,18 @@ void compare_case(const series& sides, const std::string& experiment, const expe
     const auto [status, reason] = status_on(current);
     difference found{.experiment = experiment, .case_id = id, .before = previous, .after = &current};
     if (status == run_status::completed) {
-      if (previous != nullptr)
+      const int revision = current.experiments.at(experiment).experiment.revision;
+      const int earlier =
+          previous == nullptr ? revision : previous->experiments.at(experiment).experiment.revision;
+      if (earlier != revision) {
+        found.kind = difference_kind::not_comparable;
+        found.detail =
+            fmt::format("revision {} on {} and revision {} on {}; measure both with one cumemlab", earlier,
+                        driver_label(previous->environment), revision, driver_label(current.environment));
+        into.differences.push_back(found);
+      } else if (previous != nullptr) {
         compare_readings(found, *case_on(*previous, experiment, id), *case_on(current, experiment, id), into);
+      }
       previous = &current;
       continue;
     }
@@ -134,6 +138,13 @@ comparison compare(const std::vector<series>& all) {
   for (const series& sides : all) {
     for (std::size_t i = 1; i < sides.size(); ++i)
       warn_of_other_differences(sides[i - 1], sides[i], result.warnings);
+    for (const side& each : sides) {
+      for (const std::string& name : each.with_older_revisions) {
+        result.warnings.push_back(
+            fmt::format("{} has several revisions of {}, and only the newest is compared",
+                        environment_label(each.environment), name));
+      }
+    }
     std::set<std::string> doubted;
     for (const difference& each : result.compared.emplace_back(compare_series(sides)).differences) {
       const experiment_case* named = case_on(*each.after, each.experiment, each.case_id);

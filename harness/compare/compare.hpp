@@ -19,7 +19,7 @@ enum class difference_kind {
   unsteady,  // The values differ, and so do one side's repetitions among themselves.
   only_before,
   only_after,
-  not_comparable,  // The case failed or was inconclusive.
+  not_comparable,  // The case failed, was inconclusive, or is of another revision.
 };
 inline std::vector<std::string> names_of(difference_kind /*tag*/) {
   return {"changed", "unsteady", "only_before", "only_after", "not_comparable"};

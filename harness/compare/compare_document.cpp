@@ -96,7 +96,7 @@ document compare_document(const comparison& compared) {
     content.emplace_back(conclusion(each));
     add_values(content, each);
     add_cases(content, each, "Cases on one side only", false);
-    add_cases(content, each, "Cases that failed or were inconclusive", true);
+    add_cases(content, each, "Cases that could not be compared", true);
   }
   add_dissents(content, compared.dissents);
   if (compared.peers_have_failures) {

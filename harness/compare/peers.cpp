@@ -115,9 +115,9 @@ peer_review review_peers(const std::vector<result>& results) {
   for (const result& each : results) environments[environment_folder(each.environment)].push_back(&each);
   for (const auto& [folder, environment] : environments) {
     find_gaps(environment, review);
-    std::map<std::pair<std::string, std::string>, std::vector<const result*>> groups;
+    std::map<std::pair<std::string, int>, std::vector<const result*>> groups;
     for (const result* each : environment)
-      groups[{each->experiment.name, each->environment.source_hash}].push_back(each);
+      groups[{each->experiment.name, each->experiment.revision}].push_back(each);
     for (const auto& [key, peers] : groups) {
       if (peers.size() > 1) review_group(peers, review);
     }

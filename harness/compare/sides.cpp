@@ -23,10 +23,10 @@ std::vector<side> sides_of(const std::vector<result>& results) {
     side& home =
         by_folder.try_emplace(environment_folder(each.environment), side{each.environment}).first->second;
     const auto [place, is_new] = home.experiments.try_emplace(each.experiment.name, each);
-    if (!is_new) pool(place->second.experiment, each.experiment);
-    std::vector<std::string>& hashes = home.source_hashes[each.experiment.name];
-    if (std::ranges::find(hashes, each.environment.source_hash) == hashes.end())
-      hashes.push_back(each.environment.source_hash);
+    const auto order = each.experiment.revision <=> place->second.experiment.revision;
+    if (std::is_neq(order)) home.with_older_revisions.insert(each.experiment.name);
+    if (std::is_gt(order)) place->second = each;
+    if (!is_new && std::is_eq(order)) pool(place->second.experiment, each.experiment);
   }
   std::vector<side> sides;
   sides.reserve(by_folder.size());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -11,8 +12,8 @@ namespace cumemlab {
 // The results of one environment, with the repetitions of all its files pooled.
 struct side {
   cumemlab::environment environment;
-  std::map<std::string, result> experiments;
-  std::map<std::string, std::vector<std::string>> source_hashes;
+  std::map<std::string, result> experiments;   // The newest revision of each.
+  std::set<std::string> with_older_revisions;  // Which are left out.
 };
 
 // Sides to be compared in turn, oldest first. A side alone had no partner.

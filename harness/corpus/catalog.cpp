@@ -9,6 +9,18 @@
 #include "support/process.hpp"
 
 namespace cumemlab {
+namespace {
+
+std::vector<std::filesystem::path> shipped_recordings(const installation& installed) {
+  std::vector<std::filesystem::path> files;
+  std::error_code no_folder;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(installed.recordings(), no_folder)) {
+    if (entry.path().extension() == ".json") files.push_back(entry.path());
+  }
+  return files;
+}
+
+}  // namespace
 
 std::vector<std::string> installed_experiments(const installation& installed) {
   std::vector<std::string> names;
@@ -21,13 +33,25 @@ std::vector<std::string> installed_experiments(const installation& installed) {
   return names;
 }
 
-std::map<std::string, std::filesystem::path> recorded_experiments(const installation& installed) {
-  std::map<std::string, std::filesystem::path> files;
-  std::error_code no_folder;
-  for (const auto& entry : std::filesystem::recursive_directory_iterator(installed.recordings(), no_folder)) {
-    if (entry.path().extension() == ".json") files.emplace(entry.path().stem(), entry.path());
+std::set<std::string> known_experiments(const installation& installed) {
+  const std::vector<std::string> programs = installed_experiments(installed);
+  std::set<std::string> names(programs.begin(), programs.end());
+  for (const std::filesystem::path& file : shipped_recordings(installed)) names.insert(file.stem());
+  return names;
+}
+
+std::vector<experiment> descriptions_of(const installation& installed, const std::string& name,
+                                        int revision) {
+  std::vector<experiment> all;
+  try {
+    all.push_back(describe_experiment(installed, name));
+  } catch (const measurement_error&) {
+    for (const std::filesystem::path& file : shipped_recordings(installed)) {
+      if (file.stem() == name) all.push_back(load_results({file}).front().experiment);
+    }
   }
-  return files;
+  std::erase_if(all, [&](const experiment& each) { return each.revision != revision; });
+  return all;
 }
 
 experiment describe_experiment(const installation& installed, const std::string& name) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -12,8 +12,12 @@ namespace cumemlab {
 // In alphabetical order; empty in a build without CUDA.
 std::vector<std::string> installed_experiments(const installation& installed);
 
-// A shipped recording of each experiment, by name. It stands in where the program cannot be asked.
-std::map<std::string, std::filesystem::path> recorded_experiments(const installation& installed);
+// Those, and the ones that the shipped recordings are of.
+std::set<std::string> known_experiments(const installation& installed);
+
+// That revision as its program describes it, or failing that as the shipped recordings do; empty if neither
+// has it.
+std::vector<experiment> descriptions_of(const installation& installed, const std::string& name, int revision);
 
 // The program lacks a shared library, such as cuBLAS, that other experiments do without.
 struct missing_library : measurement_error {

@@ -134,12 +134,15 @@ struct expectations {
   std::vector<std::string> symptoms;
   std::vector<std::string> calls;  // The CUDA calls that it is about.
   std::string plot;                // JSON that only the plots package reads.
+  settings freed_by;               // For the items of a ledger that it explains: what gives that memory back.
+  int revision = 1;
   bool figures_depend_on_cublas = false;
   bool figures_depend_on_runtime = false;
   std::vector<behaviour> behaviours;
   std::vector<claim> claims;
   std::vector<reported_value> reported;
   figure_table figures;
+  std::map<int, figure_table> other_revisions;  // All that still applies to their results.
 };
 
 using expectations_by_name = std::map<std::string, expectations>;

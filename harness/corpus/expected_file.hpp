@@ -6,14 +6,14 @@
 
 namespace cumemlab {
 
-constexpr int expected_format = 1;
+constexpr int expected_format = 2;
 
 // Every .json file in the folder. Throws input_error.
 expectations_by_name load_expectations(const std::filesystem::path& folder);
 
-// Rewrites the "figures" of the file, or makes a new one; every other key stays as people wrote it. JSON
-// has no place to carry comments over, so a file that has any is first copied, and that path is returned.
-std::optional<std::filesystem::path> save_figures(const std::filesystem::path& path,
-                                                  const figure_table& figures);
+// Rewrites the "revision" and "figures" of its file, or makes a new one; every other key stays as people
+// wrote it. JSON has no place to carry comments over, so a file that has any is first copied, and that path
+// is returned.
+std::optional<std::filesystem::path> save_figures(const expectations& expected);
 
 }  // namespace cumemlab

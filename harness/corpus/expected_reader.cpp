@@ -100,7 +100,7 @@ recorded_driver parse_recorded_driver(std::string_view text) {
 
 figure_terms read_terms(const json_node& node) {
   node.allow_keys({"gpu", "cublas", "runtime", "mig", "mps", "variables", "user_mode_only", "drivers",
-                   "recorded_on", "tolerance", "reason", "overrides_behaviour", "values"});
+                   "recorded_on", "tolerance", "reason", "overrides_behaviour", "values", "revision"});
   const auto version = [&](const std::string& key) -> std::optional<std::string> {
     return node.has(key) ? std::optional(std::string(trimmed(node[key].text()))) : std::nullopt;
   };
@@ -143,7 +143,8 @@ expectations read_expectations(const fs::path& path) {
   const json_node root = json_node::parse(read_text_file(path), path);
   root.require_format(expected_format);
   root.allow_keys({"$schema", "format", "experiment", "explanation", "remedy", "tags", "symptoms", "calls",
-                   "behaviours", "sources", "claims", "reported", "plot", "figures_depend_on", "figures"});
+                   "behaviours", "sources", "claims", "reported", "plot", "figures_depend_on", "figures",
+                   "revision", "freed_by"});
   const auto words = [&](const std::string& key) {
     return root.has(key) ? root[key].texts() : std::vector<std::string>{};
   };
@@ -154,7 +155,9 @@ expectations read_expectations(const fs::path& path) {
                     words("tags"),
                     words("symptoms"),
                     words("calls"),
-                    root.has("plot") ? root["plot"].dump() : ""};
+                    root.has("plot") ? root["plot"].dump() : "",
+                    root.settings_of("freed_by"),
+                    root.revision()};
   if (read.experiment != path.stem()) {
     root["experiment"].fail(
         fmt::format("\"{}\" is not this file's name; they must be the same", read.experiment));
@@ -181,9 +184,10 @@ expectations read_expectations(const fs::path& path) {
     read.reported.push_back(read_reported(item, sources));
   for (const json_node& item : root.items_of("figures")) {
     const figure_terms terms = read_terms(item);
+    const int revision = item.revision(read.revision);
+    figure_table& table = revision == read.revision ? read.figures : read.other_revisions[revision];
     for (const auto& [case_name, readings] : item["values"].members()) {
-      for (const auto& [name, node] : readings.members())
-        add_figure(read.figures[case_name][name], node, terms);
+      for (const auto& [name, node] : readings.members()) add_figure(table[case_name][name], node, terms);
     }
   }
   return read;

@@ -10,6 +10,34 @@ namespace cumemlab {
 namespace fs = std::filesystem;
 namespace {
 
+bool is_flat(const json& value) {
+  const auto is_plain = [](const json& item) { return item.is_primitive(); };
+  return std::all_of(value.begin(), value.end(), [&](const json& item) {
+    return is_plain(item) ||
+           (value.is_object() && item.is_array() && std::all_of(item.begin(), item.end(), is_plain));
+  });
+}
+
+// These files are edited by hand and reviewed as diffs, so a short rule stays on one line. dump() has no such
+// layout, and would change every line of a file at its first `accept`.
+std::string laid_out(const json& value, const std::string& indent) {
+  if (value.is_primitive() || value.empty()) return value.dump();
+  constexpr std::size_t longest_line = 120;
+  const std::string inner = indent + "  ";
+  std::vector<std::string> parts;
+  for (const auto& item : value.items()) {
+    parts.push_back((value.is_object() ? json(item.key()).dump() + ": " : "") +
+                    laid_out(item.value(), inner));
+  }
+  const std::string open = value.is_object() ? "{" : "[";
+  const std::string close = value.is_object() ? "}" : "]";
+  if (is_flat(value)) {
+    std::string line = open + joined(parts) + close;
+    if (indent.size() + line.size() <= longest_line) return line;
+  }
+  return open + "\n" + inner + joined(parts, ",\n" + inner) + "\n" + indent + close;
+}
+
 json written(const stated_value& stated) {
   return stated.is_size ? json(to_string(stated)) : to_json(stated.value);
 }
@@ -31,7 +59,8 @@ json written(const figure_terms& terms) {
   return entry;
 }
 
-json written(const figure_table& table) {
+// The revision is left out where it is the file's own.
+void add_entries(json& entries, const figure_table& table, std::optional<int> revision) {
   std::vector<std::pair<figure_terms, json>> groups;
   for (const auto& [id, readings] : table) {
     for (const auto& [name, figures] : readings) {
@@ -45,15 +74,17 @@ json written(const figure_table& table) {
   std::ranges::stable_sort(groups, {}, [](const auto& group) {
     return std::tie(group.first.scope.gpu, group.first.drivers.from);
   });
-  json entries = json::array();
-  for (auto& [terms, entry] : groups) entries.push_back(std::move(entry));
-  return entries;
+  for (auto& [terms, entry] : groups) {
+    if (revision) entry["revision"] = *revision;
+    entries.push_back(std::move(entry));
+  }
 }
 
 }  // namespace
 
-std::optional<fs::path> save_figures(const fs::path& path, const figure_table& figures) {
-  json document{{"format", expected_format}, {"experiment", path.stem().string()}};
+std::optional<fs::path> save_figures(const expectations& expected) {
+  const fs::path& path = expected.path;
+  json document{{"format", expected_format}, {"experiment", path.stem().string()}, {"revision", 1}};
   std::optional<fs::path> copy;
   if (fs::exists(path)) {
     const std::string text = read_text_file(path);
@@ -65,8 +96,12 @@ std::optional<fs::path> save_figures(const fs::path& path, const figure_table& f
       write_file(*copy, text);
     }
   }
-  document["figures"] = written(figures);
-  write_file(path, to_text(document));
+  // A file that needs no new key keeps its format, so that an older cumemlab still reads it.
+  if (expected.revision > 1) document.update({{"format", expected_format}, {"revision", expected.revision}});
+  json& entries = document["figures"] = json::array();
+  add_entries(entries, expected.figures, std::nullopt);
+  for (const auto& [revision, table] : expected.other_revisions) add_entries(entries, table, revision);
+  write_file(path, laid_out(document, "") + "\n");
   return copy;
 }
 

@@ -60,6 +60,7 @@ struct experiment_case {
 struct experiment {
   std::string name;
   std::string title;
+  int revision = 1;  // Raised when a reading's meaning changes.
   std::vector<parameter_description> parameters;
   std::vector<reading_description> readings;
   std::vector<experiment_case> cases;

@@ -9,7 +9,7 @@
 
 namespace cumemlab {
 
-constexpr int result_format = 1;
+constexpr int result_format = 2;
 
 // Any mix of files and folders. A folder is searched to any depth, in order of path, passing over
 // unrelated files; one with no results is an error. Throws input_error.

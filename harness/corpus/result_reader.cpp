@@ -7,11 +7,15 @@
 #include <set>
 #include <thread>
 
+#include "corpus/catalog.hpp"
 #include "support/file_io.hpp"
 
 namespace cumemlab {
 namespace fs = std::filesystem;
 namespace {
+
+const std::vector<std::string> result_keys{"format",      "experiment", "revision", "title", "recorded_at",
+                                           "environment", "parameters", "readings", "cases"};
 
 // These names end up in paths, commands and generated source.
 std::string read_name(const json_node& node, std::string_view also_allowed = "") {
@@ -46,7 +50,7 @@ repetition read_repetition(const json_node& node, const experiment& described) {
 }
 
 experiment read_experiment(const json_node& node, const std::string& name_key) {
-  experiment described{read_name(node[name_key]), node["title"].text()};
+  experiment described{read_name(node[name_key]), node["title"].text(), node.revision()};
   for (const json_node& item : node["parameters"].items()) {
     item.allow_keys({"name", "meaning", "choices", "minimum", "maximum"});
     auto& parameter = described.parameters.emplace_back(
@@ -115,32 +119,41 @@ environment read_environment(const json_node& node) {
 
 result read_result(const json_node& root, const fs::path& path) {
   root.require_format(result_format);
-  root.allow_keys(
-      {"format", "experiment", "title", "recorded_at", "environment", "parameters", "readings", "cases"});
+  root.allow_keys(result_keys);
   return {path, root["recorded_at"].text(), read_environment(root["environment"]),
           read_experiment(root, "experiment")};
 }
 
-// Errs towards taking a damaged result for a result, so that it is reported and not passed over.
-std::optional<json_node> parse_if_result(const fs::path& path) {
-  const std::string text = read_text_file(path);
-  const auto mentions = [&](const char* key) { return text.find(key) != std::string::npos; };
-  const bool cut_before_first_key =
-      std::string_view("{\n  \"format\"").starts_with(text) || text.starts_with('\0');
-  if (!mentions("\"format\"") && !mentions("\"source_hash\"") && !cut_before_first_key) return std::nullopt;
-  json_node root = json_node::parse(text, path);
-  const bool has_content = root.has("environment") || root.has("cases");
-  if (has_content && (root.has("format") || root.has("experiment"))) return root;
+// A file that cannot be read is a damaged result if it has an experiment's name or begins as a result does,
+// and otherwise no concern of ours.
+std::optional<json_node> parse_if_result(const fs::path& path, const std::set<std::string>& experiments) {
+  std::error_code ignored;
+  bool is_ours = experiments.contains(path.stem()) && !fs::equivalent(path, "/proc/self/fd/1", ignored);
+  try {
+    if (!is_ours) {
+      const std::set<std::string> keys = top_level_keys(read_text_file(path, 4096));
+      if (std::ranges::none_of(result_keys, [&](const std::string& key) { return keys.contains(key); }))
+        return std::nullopt;
+      is_ours = keys.contains("format") && keys.contains("experiment");
+    }
+    json_node root = json_node::parse(read_text_file(path), path);
+    const bool has_content = root.has("environment") || root.has("cases");
+    if (has_content && (root.has("format") || root.has("experiment"))) return root;
+  } catch (const input_error&) {
+    if (is_ours) throw;
+  }
   return std::nullopt;
 }
 
 // Parsing is most of the work on a large folder. The results keep their order, and so does the first error.
 std::vector<result> read_files(const std::vector<fs::path>& files) {
   const std::size_t shares = std::clamp<std::size_t>(std::thread::hardware_concurrency(), 1, 8);
+  const std::set<std::string> experiments = known_experiments(find_installation());
   const auto read_share = [&](std::size_t share) {
     std::vector<result> results;
     for (std::size_t i = files.size() * share / shares; i < files.size() * (share + 1) / shares; ++i) {
-      if (const auto root = parse_if_result(files[i])) results.push_back(read_result(*root, files[i]));
+      if (const auto root = parse_if_result(files[i], experiments))
+        results.push_back(read_result(*root, files[i]));
     }
     return results;
   };

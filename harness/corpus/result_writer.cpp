@@ -93,6 +93,7 @@ json to_json(const environment& environment) {
 void save_result(const result& result) {
   write_file(result.path, to_text({{"format", result_format},
                                    {"experiment", result.experiment.name},
+                                   {"revision", result.experiment.revision},
                                    {"title", result.experiment.title},
                                    {"recorded_at", result.recorded_at},
                                    {"environment", to_json(result.environment)},

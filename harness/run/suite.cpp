@@ -25,18 +25,20 @@ struct job {
   bool resumed = false;
 };
 
-void refuse_other_environment(const result& saved, const environment& now, bool same_experiment) {
+void refuse_other_environment(const result& saved, const result& now) {
   std::vector<std::string> differences;
   const std::vector<fact> before = facts_of(saved.environment);
-  const std::vector<fact> after = facts_of(now);
+  const std::vector<fact> after = facts_of(now.environment);
   for (std::size_t i = 0; i < before.size(); ++i) {
     if (before[i].text != after[i].text) {
       differences.push_back(
           fmt::format("{} was {} and is {}", before[i].name, before[i].text, after[i].text));
     }
   }
-  if (same_experiment && saved.environment.source_hash != now.source_hash)
-    differences.emplace_back("the source has changed");
+  if (saved.path == now.path && saved.experiment.revision != now.experiment.revision) {
+    differences.push_back(
+        fmt::format("its revision was {} and is {}", saved.experiment.revision, now.experiment.revision));
+  }
   if (differences.empty()) return;
   throw input_error(fmt::format("cannot resume, because {} comes from another environment: {}",
                                 saved.path.string(), joined(differences, "; ")));
@@ -50,11 +52,10 @@ void take_saved_results(std::vector<job>& jobs, const suite_options& options) {
     const auto same_file =
         std::ranges::find(jobs, saved.path, [](const job& each) { return each.result.path; });
     if (same_file == jobs.end()) {
-      if (std::ranges::none_of(jobs, same_folder))
-        refuse_other_environment(saved, jobs.front().result.environment, false);
+      if (std::ranges::none_of(jobs, same_folder)) refuse_other_environment(saved, jobs.front().result);
       continue;
     }
-    refuse_other_environment(saved, same_file->result.environment, true);
+    refuse_other_environment(saved, same_file->result);
     for (const std::size_t place : same_file->planned->chosen) {
       const std::string id = case_id(same_file->result.experiment.cases[place]);
       const experiment_case* kept = find_case(saved.experiment, id);

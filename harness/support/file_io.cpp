@@ -43,9 +43,9 @@ bool write_all(int file, std::string_view text) {
 
 }  // namespace
 
-std::string read_text_file(const fs::path& path) {
+std::string read_text_file(const fs::path& path, std::size_t first_bytes) {
   std::error_code error;
-  const std::uintmax_t size = fs::file_size(path, error);
+  const std::uintmax_t size = std::min(fs::file_size(path, error), first_bytes);
   if (error) throw input_error(fmt::format("{}: {}", path.string(), error.message()));
   if (size > largest_file_bytes) {
     throw input_error(

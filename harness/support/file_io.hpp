@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -9,8 +9,8 @@ namespace cumemlab {
 
 constexpr std::size_t largest_file_bytes = 64U << 20U;
 
-// As UTF-8, also if it was saved as UTF-16. Throws input_error.
-std::string read_text_file(const std::filesystem::path& path);
+// As UTF-8, also if it was saved as UTF-16. With `first_bytes`, only its start. Throws input_error.
+std::string read_text_file(const std::filesystem::path& path, std::size_t first_bytes = SIZE_MAX);
 
 // The file appears whole or not at all, in a folder that is made if need be. Throws measurement_error.
 void write_file(const std::filesystem::path& path, std::string_view text);

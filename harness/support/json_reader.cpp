@@ -5,11 +5,12 @@
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
-#include <set>
+#include <span>
 
 namespace cumemlab {
 namespace {
 
+constexpr bool ignore_comments = true;
 constexpr double largest_whole_number = 1LL << 53;
 
 std::string place_in(const std::string& file, const std::string& path) {
@@ -20,26 +21,31 @@ std::string with_key(const std::string& path, const std::string& key) {
   return path.empty() ? key : path + "." + key;
 }
 
-// Finds what building the tree would hide or suffer from: a repeated key, and nesting without end.
-class structure_check final : public json::json_sax_t {
+// Builds the tree, and refuses what the library's own builder lets pass: a repeated key, and nesting without
+// end. The library's callback could refuse them too, but makes the time for a long list quadratic.
+class strict_builder final : public json::json_sax_t {
  public:
-  explicit structure_check(std::string file) : file_(std::move(file)) {}
+  strict_builder(json& root, std::string file) : slot_(&root), file_(std::move(file)) {}
 
-  bool null() override { return next(); }
-  bool boolean(bool /*value*/) override { return next(); }
-  bool number_integer(number_integer_t /*value*/) override { return next(); }
-  bool number_unsigned(number_unsigned_t /*value*/) override { return next(); }
-  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return next(); }
-  bool string(string_t& /*value*/) override { return next(); }
-  bool binary(binary_t& /*value*/) override { return next(); }
-  bool start_object(std::size_t /*size*/) override { return enter(); }
-  bool start_array(std::size_t /*size*/) override { return enter(); }
-  bool end_object() override { return leave(); }
-  bool end_array() override { return leave(); }
+  bool null() override { return add(nullptr); }
+  bool boolean(bool value) override { return add(value); }
+  bool number_integer(number_integer_t value) override { return add(value); }
+  bool number_unsigned(number_unsigned_t value) override { return add(value); }
+  bool number_float(number_float_t value, const string_t& /*text*/) override { return add(value); }
+  bool string(string_t& value) override { return add(value); }
+  bool binary(binary_t& /*value*/) override { return false; }
+  bool start_object(std::size_t /*size*/) override { return add(json::value_t::object); }
+  bool start_array(std::size_t /*size*/) override { return add(json::value_t::array); }
+  bool end_object() override { return end_array(); }
+  bool end_array() override {
+    open_.pop_back();
+    return true;
+  }
 
   bool key(string_t& name) override {
-    levels_.back().key = name;
-    if (!levels_.back().keys.insert(name).second) fail("this key appears twice");
+    const auto [member, is_new] = open_.back()->get_ref<json::object_t&>().emplace(name, nullptr);
+    if (!is_new) fail(name, "this key appears twice");
+    slot_ = &member->second;
     return true;
   }
 
@@ -54,36 +60,26 @@ class structure_check final : public json::json_sax_t {
   }
 
  private:
-  struct level {
-    std::set<std::string> keys;
-    std::string key;
-    std::size_t index = 0;
-  };
-
-  bool next() {
-    if (!levels_.empty()) ++levels_.back().index;
+  bool add(json value) {
+    if (!open_.empty() && open_.back()->is_array()) slot_ = &open_.back()->emplace_back();
+    if ((*slot_ = std::move(value)).is_primitive()) return true;
+    if (open_.size() == deepest_nesting)
+      fail("…", fmt::format("nested deeper than the limit of {}", deepest_nesting));
+    open_.push_back(slot_);
     return true;
   }
-  bool enter() {
-    if (levels_.size() == deepest_nesting)
-      fail(fmt::format("nested deeper than the limit of {}", deepest_nesting));
-    levels_.emplace_back();
-    return true;
-  }
-  bool leave() {
-    levels_.pop_back();
-    return next();
-  }
-  [[noreturn]] void fail(std::string_view cause) const {
+  [[noreturn]] void fail(const std::string& key, std::string_view cause) const {
     std::string path;
-    for (const level& each : levels_) {
-      path = each.keys.empty() ? fmt::format("{}[{}]", path, each.index) : with_key(path, each.key);
+    for (const json* parent : std::span(open_).first(open_.size() - 1)) {
+      path = parent->is_array() ? fmt::format("{}[{}]", path, parent->size() - 1)
+                                : with_key(path, std::prev(parent->end()).key());
     }
-    throw input_error(fmt::format("{}: {}", place_in(file_, path), cause));
+    throw input_error(fmt::format("{}: {}", place_in(file_, with_key(path, key)), cause));
   }
 
+  json* slot_;  // Where the next value goes.
+  std::vector<json*> open_;
   std::string file_;
-  std::vector<level> levels_;
 };
 
 }  // namespace
@@ -97,11 +93,20 @@ json_node::json_node(std::shared_ptr<const document> owner, const json* value, s
     : document_(std::move(owner)), value_(value), path_(std::move(path)) {}
 
 json_node json_node::parse(std::string_view text, const std::string& file) {
-  constexpr bool ignore_comments = true;
-  structure_check check(file);
-  json::sax_parse(text, &check, json::input_format_t::json, true, ignore_comments);
-  auto parsed = std::make_shared<document>(document{file, json::parse(text, nullptr, true, ignore_comments)});
+  auto parsed = std::make_shared<document>(document{file});
+  strict_builder builder(parsed->root, file);
+  json::sax_parse(text, &builder, json::input_format_t::json, true, ignore_comments);
   return {parsed, &parsed->root, ""};
+}
+
+std::set<std::string> top_level_keys(std::string_view start) {
+  std::set<std::string> keys;
+  const auto note_key = [&](int depth, json::parse_event_t event, const json& key) {
+    if (depth == 1 && event == json::parse_event_t::key) keys.insert(key.get<std::string>());
+    return true;
+  };
+  std::ignore = json::parse(start, note_key, false, ignore_comments);
+  return keys;
 }
 
 bool has_comments(std::string_view text) { return !json::accept(text); }
@@ -217,14 +222,22 @@ json_scalar json_node::scalar() const {
   return number();
 }
 
-void json_node::require_format(int supported) const {
+int json_node::revision(int otherwise) const {
+  const std::optional<json_node> found = find("revision");
+  if (!found) return otherwise;
+  found->require(found->whole_number() >= 1 && found->whole_number() <= 1'000'000,
+                 "a revision, counted from 1");
+  return static_cast<int>(found->whole_number());
+}
+
+void json_node::require_format(int newest) const {
   const json_node format = (*this)["format"];
   const std::int64_t found = format.whole_number();
-  if (found > supported) {
-    format.fail(fmt::format("format {} is newer than this cumemlab, which reads format {}; upgrade it", found,
-                            supported));
+  if (found > newest) {
+    format.fail(fmt::format("format {} is newer than this cumemlab, which reads up to {}; upgrade it", found,
+                            newest));
   }
-  if (found != supported) format.fail(fmt::format("there is no format {}", found));
+  if (found < 1) format.fail(fmt::format("there is no format {}", found));
 }
 
 }  // namespace cumemlab

@@ -4,6 +4,7 @@
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -59,8 +60,9 @@ class json_node {
     }
   }
 
-  // Refuses a document whose "format" is not `supported`.
-  void require_format(int supported) const;
+  // Refuses a document whose "format" is newer.
+  void require_format(int newest) const;
+  int revision(int otherwise = 1) const;
   [[noreturn]] void fail(std::string_view cause) const;
   std::string place() const;
   const json& raw() const { return *value_; }
@@ -76,6 +78,9 @@ class json_node {
   const json* value_;
   std::string path_;
 };
+
+// Of a document that may be damaged or cut short.
+std::set<std::string> top_level_keys(std::string_view start);
 
 // Whether a document that json_node::parse takes has comments in it.
 bool has_comments(std::string_view text);

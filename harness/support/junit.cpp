@@ -1,9 +1,9 @@
 #include "support/junit.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
+#include <pugixml.hpp>
+#include <sstream>
 
 #include "support/document.hpp"
 #include "support/text.hpp"
@@ -11,42 +11,39 @@
 namespace cumemlab {
 namespace {
 
-std::string for_xml(const std::string& text) {
-  std::string safe;
-  for (const char letter : printable(text)) {
-    const bool special = std::string_view("<>&\"\n").find(letter) != std::string_view::npos;
-    safe += special ? fmt::format("&#{};", static_cast<int>(letter)) : std::string(1, letter);
-  }
-  return safe;
-}
-
-std::string render_case(const junit_case& each) {
+void add_case(pugi::xml_node suite, const junit_case& each) {
   static constexpr std::array elements{"", "failure", "error", "skipped"};
-  const std::string start =
-      fmt::format(R"(    <testcase classname="{}" name="{}")", for_xml(each.class_name), for_xml(each.name));
-  if (each.result == junit_result::passed) return start + "/>\n";
-  return fmt::format("{0}>\n      <{1} message=\"{2}\">{2}</{1}>\n    </testcase>\n", start,
-                     elements.at(static_cast<std::size_t>(each.result)), for_xml(each.message));
+  pugi::xml_node test = suite.append_child("testcase");
+  test.append_attribute("classname") = printable(each.class_name).c_str();
+  test.append_attribute("name") = printable(each.name).c_str();
+  if (each.result == junit_result::passed) return;
+  pugi::xml_node cause = test.append_child(elements.at(static_cast<std::size_t>(each.result)));
+  cause.append_attribute("message") = printable(each.message).c_str();
+  cause.text() = printable(each.message).c_str();
 }
 
 }  // namespace
 
 std::string render_junit(const std::vector<junit_suite>& suites) {
-  std::string xml = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"cumemlab\">\n";
+  pugi::xml_document xml;
+  pugi::xml_node root = xml.append_child("testsuites");
+  root.append_attribute("name") = "cumemlab";
   for (const junit_suite& suite : suites) {
-    const auto count = [&](junit_result result) {
-      return std::ranges::count(suite.cases, result, &junit_case::result);
-    };
-    xml +=
-        fmt::format("  <testsuite name=\"{}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\">\n",
-                    for_xml(suite.name), suite.cases.size(), count(junit_result::failure),
-                    count(junit_result::error), count(junit_result::skipped));
-    for (const junit_case& each : suite.cases) xml += render_case(each);
+    pugi::xml_node node = root.append_child("testsuite");
+    node.append_attribute("name") = printable(suite.name).c_str();
+    node.append_attribute("tests") = suite.cases.size();
+    for (const auto& [name, result] : {std::pair{"failures", junit_result::failure},
+                                       {"errors", junit_result::error},
+                                       {"skipped", junit_result::skipped}}) {
+      node.append_attribute(name) = std::ranges::count(suite.cases, result, &junit_case::result);
+    }
+    for (const junit_case& each : suite.cases) add_case(node, each);
     if (!suite.notes.empty())
-      xml += fmt::format("    <system-out>{}</system-out>\n", for_xml(joined(suite.notes, "\n")));
-    xml += "  </testsuite>\n";
+      node.append_child("system-out").text() = printable(joined(suite.notes, "\n")).c_str();
   }
-  return xml + "</testsuites>\n";
+  std::ostringstream text;
+  xml.save(text, "  ");
+  return std::move(text).str();
 }
 
 }  // namespace cumemlab

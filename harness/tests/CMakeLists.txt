@@ -6,8 +6,9 @@ add_executable(harness_tests ${test_sources})
 target_include_directories(harness_tests PRIVATE .)
 target_link_libraries(harness_tests PRIVATE accept bug parser_exercise GTest::gmock GTest::gtest_main)
 target_compile_definitions(harness_tests PRIVATE
-  PROJECT_FOLDER="${PROJECT_SOURCE_DIR}" CUMEMLAB_PROGRAM="$<TARGET_FILE:cumemlab>")
+  RELEASED_PREFIX="${CUMEMLAB_RELEASED}" PROJECT_FOLDER="${PROJECT_SOURCE_DIR}" CUMEMLAB_PROGRAM="$<TARGET_FILE:cumemlab>")
 # Optimizing the tests would take longer than running them.
 target_compile_options(harness_tests PRIVATE -O0)
 add_dependencies(harness_tests cumemlab)
-gtest_discover_tests(harness_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS harness TIMEOUT 300)
+gtest_discover_tests(harness_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS harness TIMEOUT 300
+  ENVIRONMENT CUMEMLAB_PREFIX=${CUMEMLAB_RELEASED})

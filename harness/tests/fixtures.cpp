@@ -8,21 +8,10 @@
 
 namespace cumemlab {
 
-const std::vector<result>& recordings() {
-  static const std::vector<result> all = load_results({project / "results"});
-  return all;
-}
-
-const expectations_by_name& shipped_expectations() {
-  static const expectations_by_name all = load_expectations(project / "expected");
-  return all;
-}
-
 result recording(const std::string& experiment, int branch) {
-  for (const result& each : recordings()) {
-    const bool on_h100 = each.environment.gpu.find("H100") != std::string::npos;
-    if (on_h100 && each.experiment.name == experiment && each.environment.driver.parts[0] == branch)
-      return each;
+  for (const fs::path& folder : fs::directory_iterator(released / "results/h100-80gb-hbm3")) {
+    if (folder.filename().string().starts_with(std::to_string(branch)))
+      return load_results({folder / (experiment + ".json")}).at(0);
   }
   throw std::runtime_error("no such recording: " + experiment);
 }
@@ -52,8 +41,9 @@ const finding& finding_for(const judgement& judged, const std::string& case_name
   throw std::runtime_error("no finding for " + case_name + " " + reading);
 }
 
-judgement judge_shipped(const result& whole) {
-  return judge(whole, shipped_expectations().at(whole.experiment.name));
+judgement judge_released(const result& whole) {
+  static const expectations_by_name all = load_expectations(released / "expected");
+  return judge(whole, all.at(whole.experiment.name));
 }
 
 expectations expectations_from(const std::string& members) {
@@ -81,6 +71,7 @@ std::string complaint_of(const std::function<void()>& action) {
 command_test::command_test() {
   for (const char* name : {"CUMEMLAB_REQUIRE_GPU", "CUMEMLAB_DRIVER", "CUDA_VISIBLE_DEVICES"})
     variables.erase(name);
+  variables["CUMEMLAB_PREFIX"] = RELEASED_PREFIX;
 }
 
 process_outcome command_test::cumemlab(std::vector<std::string> arguments) const {

@@ -21,9 +21,10 @@ using testing::Not;
 constexpr std::int64_t mib = 1 << 20;
 inline const fs::path project = PROJECT_FOLDER;
 
-const std::vector<result>& recordings();
-const expectations_by_name& shipped_expectations();
-// A copy of the H100's recording under a driver of that branch.
+// The first release's results and expectations, which never change.
+inline const fs::path released = RELEASED_PREFIX "/share/cumemlab";
+
+// A copy of the H100's released recording under a driver of that branch.
 result recording(const std::string& experiment, int branch = 580);
 result relabelled(result original, const std::string& driver);
 
@@ -31,7 +32,7 @@ experiment_case& case_in(result& whole, const std::string& name);
 // In every repetition.
 void alter(result& whole, const std::string& case_name, const std::string& reading, const value& to);
 const finding& finding_for(const judgement& judged, const std::string& case_name, const std::string& reading);
-judgement judge_shipped(const result& whole);
+judgement judge_released(const result& whole);
 
 // Expectations as a file with this text, for the experiment "context_growth", would give them.
 expectations expectations_from(const std::string& members);

@@ -50,11 +50,18 @@ def worst(verdicts: list[str]) -> str:
     return max(verdicts, key=VERDICTS.index)
 
 
+def _newest_revision(name: str, results: list[Json]) -> list[Json]:
+    """Another revision's readings mean something else, so they share no plot or table with these."""
+    own = [each for each in results if each["experiment"] == name]
+    newest = max(each["revision"] for each in own)
+    return [each for each in own if each["revision"] == newest]
+
+
 def load_bundle(path: Path) -> Bundle:
     data = json.loads(path.read_text(encoding="utf-8"))
     results: list[Json] = data["results"]
     experiments = [
-        Experiment(name=name, results=[each for each in results if each["experiment"] == name], **described)
+        Experiment(name=name, results=_newest_revision(name, results), **described)
         for name, described in sorted(data["experiments"].items())
     ]
     return Bundle(experiments, results, data["counts"], data["comparison"], data["dissents"])

@@ -22,7 +22,7 @@ TEST(accept, any_sequence_leaves_every_accepted_result_passing_and_the_second_ti
     std::mt19937 random(seed);
     const temporary_folder folder;
     const fs::path file = folder.path() / "context_growth.json";
-    fs::copy_file(project / "expected/context_growth.json", file);
+    fs::copy_file(released / "expected/context_growth.json", file);
     std::vector<result> accepted{recording("context_growth", 580), recording("context_growth", 590),
                                  recording("context_growth", 595)};
     for (int step = 0; step < 8; ++step) {
@@ -35,7 +35,7 @@ TEST(accept, any_sequence_leaves_every_accepted_result_passing_and_the_second_ti
       SCOPED_TRACE(fmt::format("seed {}, driver {}", seed, next.environment.driver.text));
 
       const expectations before = load_expectations(folder.path()).at("context_growth");
-      save_figures(file, plan_acceptance({judge(next, before)}).updated.at("context_growth").figures);
+      save_figures(plan_acceptance({judge(next, before)}).updated.at("context_growth"));
       const expectations after = load_expectations(folder.path()).at("context_growth");
       for (const result& older : accepted) ASSERT_EQ(verdicts_of(older, after), verdicts_of(older, before));
       ASSERT_THAT(verdicts_of(next, after), testing::Each(verdict::ok));
@@ -49,7 +49,7 @@ struct accept_command : command_test {
   fs::path file = at("expected/context_growth.json");
   result newer = relabelled(recording("context_growth", 595), "620.10.01");
 
-  accept_command() { write_file(file, read_text_file(project / "expected/context_growth.json")); }
+  accept_command() { write_file(file, read_text_file(released / "expected/context_growth.json")); }
   process_outcome accept(std::vector<std::string> more = {}) {
     save(newer, "new/one.json");
     more.insert(more.begin(), {"accept", "new", "--expected", "expected"});
@@ -156,6 +156,20 @@ TEST_F(accept_command, keeps_tolerances_reasons_and_comments) {
     EXPECT_EQ(each.terms.reason, "my reason");
     EXPECT_EQ(to_string(each.terms.tolerance.value()), "2 MiB");
   }
+}
+
+TEST_F(accept_command, a_new_revision_gets_its_own_figures_and_the_old_one_keeps_its) {
+  save(newer, "old.json");
+  newer.experiment.revision = 2;
+  alter(newer, "lazy", "handle", 70 * mib);
+  save(newer, "new/one.json");
+  const process_outcome before = cumemlab({"check", "new", "--expected", "expected"});
+  EXPECT_THAT(before.output,
+              testing::AllOf(HasSubstr("recorded at revision 2"), HasSubstr(" 0 ok, 0 changed")));
+  EXPECT_THAT(accept().errors, HasSubstr("move to revision 2"));
+  EXPECT_THAT(read_text_file(file), HasSubstr(R"("format": 2)"));
+  EXPECT_EQ(cumemlab({"check", "--strict", "new", "old.json", "--expected", "expected"}).code, 0);
+  EXPECT_THAT(cumemlab({"accept", "old.json", "--expected", "expected"}).errors, HasSubstr("older revision"));
 }
 
 }  // namespace

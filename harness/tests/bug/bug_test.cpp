@@ -7,13 +7,7 @@ namespace cumemlab {
 namespace {
 
 struct bug_command : command_test {
-  bug_command() {
-    fs::create_directories(at("share/cumemlab"));
-    fs::create_directory_symlink(project / "expected", at("share/cumemlab/expected"));
-    fs::create_directory_symlink(project / "experiments", at("share/cumemlab/sources"));
-    variables["CUMEMLAB_PREFIX"] = scratch.path();
-    variables["CUMEMLAB_PYTHON"] = "/absent/python";
-  }
+  bug_command() { variables["CUMEMLAB_PYTHON"] = "/absent/python"; }
   process_outcome bug(const std::string& experiment, const fs::path& results,
                       std::vector<std::string> more = {}) const {
     more.insert(more.begin(), {"bug", experiment, results, "-o", "out"});
@@ -23,7 +17,7 @@ struct bug_command : command_test {
 };
 
 TEST_F(bug_command, a_contradicted_claim_gets_its_source_standing_control_and_workaround) {
-  ASSERT_EQ(bug("pool_fragmentation", project / "results").code, 0);
+  ASSERT_EQ(bug("pool_fragmentation", released / "results").code, 0);
   for (const char* part :
        {"# cudaMallocAsync runs out of memory", "| succeeded | **out_of_memory** |", "Case busy (",
         "not an API promise", "fits_the_hole", "not verified", "| NVIDIA H200 |",
@@ -35,13 +29,13 @@ TEST_F(bug_command, a_contradicted_claim_gets_its_source_standing_control_and_wo
   EXPECT_THAT(source, HasSubstr("CHECK(cudaFreeAsync(front, stream));"));
   EXPECT_THAT(source, Not(testing::ContainsRegex("#include \"|largest_request")));
   EXPECT_EQ(cumemlab({"check", "--strict", "out"}).code, 0);
-  EXPECT_THAT(bug("pool_fragmentation", project / "results").errors, HasSubstr("--overwrite"));
+  EXPECT_THAT(bug("pool_fragmentation", released / "results").errors, HasSubstr("--overwrite"));
 }
 
 TEST_F(bug_command, each_kind_of_source_is_given_its_weight) {
-  bug("implicit_sync", project / "results");
+  bug("implicit_sync", released / "results");
   EXPECT_THAT(report(), testing::AllOf(HasSubstr("documentation bug"), HasSubstr("CUDAIssues@nvidia.com")));
-  bug("graph_reservation", project / "results", {"--overwrite"});
+  bug("graph_reservation", released / "results", {"--overwrite"});
   EXPECT_THAT(report(), testing::AllOf(HasSubstr("3865932"), HasSubstr("Case nodes_5000 ")));
 }
 
@@ -66,15 +60,15 @@ TEST_F(bug_command, a_new_regression_comes_before_an_accepted_change) {
   result bad = relabelled(recording("context_growth", 595), "620.10.01");
   alter(bad, "lazy", "handle", 512 * mib);
   save(bad, "in/bad.json");
-  bug("context_growth", project / "results", {"in"});
+  bug("context_growth", released / "results", {"in"});
   EXPECT_THAT(report(), HasSubstr("handle is 512 MiB, not 68 MiB"));
-  bug("context_growth", project / "results", {"--overwrite"});
+  bug("context_growth", released / "results", {"--overwrite"});
   EXPECT_THAT(report(), HasSubstr("**First bad driver**: 595.45.04"));
   EXPECT_THAT(cumemlab({"check", "out"}).output, Not(HasSubstr("620.10.01")));
 }
 
 TEST_F(bug_command, a_driver_that_undoes_a_change_is_not_the_bad_one) {
-  bug("device_heap", project / "results");
+  bug("device_heap", released / "results");
   EXPECT_THAT(report(), HasSubstr("**First bad driver**: 590.48.01"));
 }
 
@@ -91,13 +85,13 @@ TEST_F(bug_command, the_driver_is_not_blamed_when_something_else_differs) {
 }
 
 TEST_F(bug_command, with_nothing_to_report_it_says_so_and_options_choose_another) {
-  const process_outcome nothing = bug("eager_allocation", project / "results");
+  const process_outcome nothing = bug("eager_allocation", released / "results");
   EXPECT_EQ(nothing.code, 0);
   EXPECT_THAT(nothing.output, HasSubstr("Nothing to report"));
   EXPECT_FALSE(fs::exists(at("out")));
-  EXPECT_EQ(bug("eager_allocaton", project / "results").code, exit_bad_input);
-  EXPECT_EQ(bug("implicit_sync", project / "results", {"--claim", "absent"}).code, exit_bad_input);
-  bug("implicit_sync", project / "results",
+  EXPECT_EQ(bug("eager_allocaton", released / "results").code, exit_bad_input);
+  EXPECT_EQ(bug("implicit_sync", released / "results", {"--claim", "absent"}).code, exit_bad_input);
+  bug("implicit_sync", released / "results",
       {"--claim", "null_stream_serializes", "--case", "null_stream_kernel"});
   EXPECT_THAT(report(),
               testing::AllOf(HasSubstr("non-blocking streams"), HasSubstr("Case null_stream_kernel ")));
@@ -110,19 +104,19 @@ TEST_F(bug_command, inconclusive_results_are_no_evidence) {
   EXPECT_EQ(bug("pool_non_extension", "in").code, exit_not_measured);
 }
 
-TEST_F(bug_command, warns_of_another_source_and_leaves_private_names_out) {
+TEST_F(bug_command, warns_of_another_revision_and_leaves_private_names_out) {
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
   result shared = recording("pool_non_extension");
-  shared.environment.source_hash = "another";
   shared.environment.variables["CUDA_CACHE_PATH"] = "/home/someone/cache";
   repetition& failed = case_in(shared, "grid_idle").repetitions.at(0);
   failed.status = run_status::error;
   failed.reason = std::string("on ") + host.data() + ", GPU-12345678-1234-1234-1234-123456789abc";
+  shared.experiment.revision = 2;
   save(shared, "someone/one.json");
-  EXPECT_THAT(bug("pool_non_extension", "someone").errors,
-              HasSubstr("another version of the experiment's source"));
-  EXPECT_THAT(report(), HasSubstr("another version of the source"));
+  EXPECT_THAT(bug("pool_non_extension", "someone", {"--case", "busy_25_30"}).errors,
+              HasSubstr("another revision of the experiment"));
+  EXPECT_THAT(report(), HasSubstr("another revision of the experiment"));
 
   const std::string contents = run_process({{"tar", "xzOf", at("out.tar.gz")}}).output;
   EXPECT_THAT(contents, HasSubstr("on <host>, GPU-<uuid>"));

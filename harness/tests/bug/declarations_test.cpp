@@ -1,33 +1,8 @@
 #include "bug/declarations.hpp"
-#include "corpus/source_files.hpp"
 #include "fixtures.hpp"
 
 namespace cumemlab {
 namespace {
-
-std::string hash_of(const std::string& experiment, const std::string& header = "int a;",
-                    const std::string& unused = "") {
-  const temporary_folder folder;
-  write_file(folder.path() / "one.cu", "#include \"probe/used.hpp\"\n" + experiment);
-  write_file(folder.path() / "probe/used.hpp", header);
-  write_file(folder.path() / "probe/unused.hpp", unused);
-  return source_hash(folder.path(), "one");
-}
-
-TEST(source_hash, is_blind_to_comments_and_spacing_and_to_nothing_else) {
-  const std::string plain = hash_of(R"(int f() { return g("a // b", 1'000); })");
-  EXPECT_EQ(plain, hash_of("// it's new\nint f(){\r\n  return g( \"a // b\" , /* n */ 1'000);\n}\n"));
-  EXPECT_EQ(plain, hash_of(R"(int f() { return g("a // b", 1'000); })", "int a;", "int b;"));
-  EXPECT_NE(plain, hash_of(R"(int f() { return g("a // c", 1'000); })"));
-  EXPECT_NE(plain, hash_of(R"(int f() { return g("a // b", 1'000); })", "int b;"));
-}
-
-TEST(source_hash, every_recording_comes_from_the_present_source) {
-  for (const result& each : recordings()) {
-    EXPECT_EQ(each.environment.source_hash, source_hash(project / "experiments", each.experiment.name))
-        << each.path;
-  }
-}
 
 TEST(declarations, only_what_is_reached_is_kept) {
   const source_outline outline = outline_of(R"(// Opening.

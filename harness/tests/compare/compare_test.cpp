@@ -67,9 +67,19 @@ TEST_F(compare_two, warns_of_everything_else_that_differs) {
   environment& other = after.environment;
   other.gpu = other.nvcc = other.cublas = other.source_hash = other.variables["CUDA_X"] = "another";
   differences();
-  EXPECT_THAT(compared.warnings, testing::UnorderedElementsAre(HasSubstr("in GPU"), HasSubstr("in nvcc"),
-                                                               HasSubstr("in cuBLAS"), HasSubstr("variables"),
-                                                               HasSubstr("source of graph_reservation")));
+  EXPECT_THAT(compared.warnings,
+              testing::UnorderedElementsAre(HasSubstr("in GPU"), HasSubstr("in nvcc"), HasSubstr("in cuBLAS"),
+                                            HasSubstr("variables")));
+}
+
+TEST_F(compare_two, revisions_are_neither_compared_nor_pooled) {
+  after.experiment.revision = 2;
+  alter(after, "nodes_1", "after_trim", 4 * mib);
+  EXPECT_THAT(differences(), testing::Each(testing::Field(&difference::detail, HasSubstr("and revision 2"))));
+  EXPECT_EQ(exit_code_for(compared), exit_not_measured);
+  sides = pair_up({before, relabelled(after, before.environment.driver.text)}, {after});
+  EXPECT_EQ(exit_code_for(compare(sides)), exit_unchanged);
+  EXPECT_THAT(compare(sides).warnings, testing::ElementsAre(HasSubstr("several revisions")));
 }
 
 TEST_F(compare_two, warns_when_a_control_differs) {

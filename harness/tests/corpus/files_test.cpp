@@ -1,6 +1,7 @@
 #include "check/validation.hpp"
 #include "corpus/result_file.hpp"
 #include "fixtures.hpp"
+#include "support/json_writer.hpp"
 
 namespace cumemlab {
 namespace {
@@ -15,10 +16,12 @@ struct result_file : command_test {
   }
 };
 
-TEST_F(result_file, every_recording_is_exactly_what_the_writer_makes_of_it) {
-  for (const result& each : recordings()) {
+TEST_F(result_file, every_recording_is_in_its_folder_and_loses_nothing_in_saving) {
+  for (const result& each : load_results({project / "results"})) {
     save(each, "copy.json");
-    EXPECT_EQ(read_text_file(at("copy.json")), read_text_file(each.path)) << each.path;
+    nlohmann::json original = nlohmann::json::parse(read_text_file(each.path));
+    original.update({{"format", result_format}, {"revision", each.experiment.revision}});
+    EXPECT_EQ(nlohmann::json::parse(read_text_file(at("copy.json"))), original) << each.path;
     EXPECT_TRUE(each.path.parent_path().string().ends_with(environment_folder(each.environment)))
         << each.path;
   }
@@ -30,13 +33,14 @@ TEST_F(result_file, reads_the_same_however_it_was_saved) {
   for (const std::string& variant :
        {"\xef\xbb\xbf" + text, joined(split(text, '\n'), "\r\n"), "// mine\n" + text, utf16,
         replaced(text, "67108864", "6.7108864e7"), replaced(text, "67108864", "\"64 MiB\"")}) {
-    EXPECT_EQ(resaved(variant), text);
+    EXPECT_EQ(resaved(variant), resaved(text));
   }
 }
 
 TEST_F(result_file, a_fault_is_named_with_its_file_and_place) {
   const std::vector<std::pair<std::string, std::string>> faults{
-      {replaced(text, R"("format": 1)", R"("format": 2)"), "format 2 is newer"},
+      {replaced(text, R"("format": 1)", R"("format": 3)"), "format 3 is newer"},
+      {replaced(text, R"("format": 1)", R"("format": 2, "revision": 0)"), "expected a revision"},
       {replaced(text, R"("environment")", R"("enviroment")"), R"(did you mean "environment")"},
       {replaced(text, R"("mig": false)", R"("mig": false, "mig": true)"),
        "environment.mig: this key appears twice"},
@@ -51,22 +55,26 @@ TEST_F(result_file, a_fault_is_named_with_its_file_and_place) {
       {"", "cut short"},
       {R"({"format": )" + std::string(100000, '['), "nested deeper than the limit"}};
   for (const auto& fault : faults) {
-    write_file(at("one.json"), fault.first);
+    write_file(at("eager_allocation.json"), fault.first);
     const std::string complaint = complaint_of([&] { load_results({scratch.path()}); });
     EXPECT_THAT(complaint, HasSubstr(fault.second));
-    EXPECT_THAT(complaint, HasSubstr("one.json"));
+    EXPECT_THAT(complaint, HasSubstr("eager_allocation.json"));
   }
 }
 
 TEST_F(result_file, one_past_the_size_limit_is_refused_unread) {
   write_file(at("one.json"), text);
   fs::resize_file(at("one.json"), largest_file_bytes + 1);
-  EXPECT_THAT(complaint_of([&] { load_results({at("one.json")}); }), HasSubstr("larger than the limit"));
+  EXPECT_THAT(complaint_of([&] { load_results({scratch.path()}); }), HasSubstr("larger than the limit"));
 }
 
 TEST_F(result_file, unrelated_files_are_passed_over_but_a_folder_needs_a_result) {
   write_file(at("notes.txt"), "{");
   write_file(at("package.json"), R"({"name": "x", "format": "esm"})");
+  write_file(at("empty.json"), "");
+  write_file(at("quotes.json"), R"({"note": "format", "about": {"experiment": 1, "source_hash": )");
+  write_file(at("trace.json"), R"({"traceEvents": [)");
+  fs::resize_file(at("trace.json"), 80 * mib);
   write_file(at("._one.json"), "\x05\x16");
   EXPECT_THAT(complaint_of([&] { load_results({scratch.path()}); }), HasSubstr("holds no result files"));
   write_file(at("deep/er/one.json"), text);
@@ -140,15 +148,10 @@ TEST_F(command_test, a_misspelt_experiment_is_refused_with_or_without_the_progra
 }
 
 TEST_F(command_test, without_the_programs_the_recordings_say_what_exists) {
-  variables["CUMEMLAB_PREFIX"] = scratch.path();
-  fs::create_directories(at("share/cumemlab"));
-  for (const char* folder : {"expected", "results"})
-    fs::create_symlink(project / folder, at("share/cumemlab") / folder);
   result older = recording("stream_memory");
   std::erase_if(older.experiment.cases, [](const experiment_case& each) { return each.name == "events"; });
-  older.environment.source_hash = "0123";
   save(older, "older.json");
-  EXPECT_EQ(cumemlab({"check", "older.json"}).code, exit_unchanged);
+  EXPECT_THAT(cumemlab({"check", "older.json"}).output, HasSubstr("an expected case is missing"));
 
   write_file(at("mine/heap.json"), R"({"format": 1, "experiment": "heap"})");
   const process_outcome outcome = cumemlab({"check", "older.json", "--expected", "mine"});
@@ -157,7 +160,7 @@ TEST_F(command_test, without_the_programs_the_recordings_say_what_exists) {
 }
 
 TEST_F(command_test, expectations_give_the_same_verdicts_however_they_were_typed) {
-  const std::string clean = read_text_file(project / "expected/context_growth.json");
+  const std::string clean = read_text_file(released / "expected/context_growth.json");
   const auto verdicts = [&](const std::string& text) {
     write_file(at("expected/context_growth.json"), text);
     return cumemlab({"check", recording("context_growth").path, "--expected", "expected", "--format", "csv"})

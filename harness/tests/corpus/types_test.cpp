@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "corpus/source_files.hpp"
 #include "fixtures.hpp"
 #include "parsers.hpp"
 
@@ -125,6 +126,23 @@ TEST(environment, its_folder_is_safe_and_follows_what_can_change_a_reading) {
   EXPECT_NE(environment_folder(first), environment_folder(second));
   first.gpu = "../../<etc>";
   EXPECT_THAT(environment_folder(first), testing::StartsWith("etc/580."));
+}
+
+std::string hash_of(const std::string& experiment, const std::string& header = "int a;",
+                    const std::string& unused = "") {
+  const temporary_folder folder;
+  write_file(folder.path() / "one.cu", "#include \"probe/used.hpp\"\n" + experiment);
+  write_file(folder.path() / "probe/used.hpp", header);
+  write_file(folder.path() / "probe/unused.hpp", unused);
+  return source_hash(folder.path(), "one");
+}
+
+TEST(source_hash, is_blind_to_comments_and_spacing_and_to_nothing_else) {
+  const std::string plain = hash_of(R"(int f() { return g("a // b", 1'000); })");
+  EXPECT_EQ(plain, hash_of("// it's new\nint f(){\r\n  return g( \"a // b\" , /* n */ 1'000);\n}\n"));
+  EXPECT_EQ(plain, hash_of(R"(int f() { return g("a // b", 1'000); })", "int a;", "int b;"));
+  EXPECT_NE(plain, hash_of(R"(int f() { return g("a // c", 1'000); })"));
+  EXPECT_NE(plain, hash_of(R"(int f() { return g("a // b", 1'000); })", "int b;"));
 }
 
 }  // namespace
