@@ -26,14 +26,6 @@ Enum named(const json& name, const auto& names) {
 void to_json(json& to, item which) { to = describe(which).name; }
 void from_json(const json& from, item& which) { which = item_named(from.get<std::string>()); }
 
-void to_json(json& to, const item_description& meaning) {
-  to = {{"name", meaning.name},
-        {"section", meaning.section},
-        {"basis", meaning.basis},
-        {"freed_by", meaning.freed_by},
-        {"experiment", meaning.experiment}};
-}
-
 void to_json(json& to, family which) { to = family_names.at(static_cast<std::size_t>(which)); }
 void from_json(const json& from, family& which) { which = named<family>(from, family_names); }
 void to_json(json& to, occasion which) { to = occasion_names.at(static_cast<std::size_t>(which)); }
@@ -167,8 +159,15 @@ event parse_event(std::string_view line) try {
   throw std::invalid_argument(error.what());
 }
 
-std::string timeline_text(const std::vector<history>& processes) {
-  json timeline{{"timeline_format", 1}, {"items", item_descriptions()}, {"processes", json::array()}};
+std::string timeline_text(const std::vector<history>& processes, advice_by_item advised) {
+  json timeline{{"timeline_format", 1}, {"processes", json::array()}};
+  for (const item_description& meaning : item_descriptions()) {
+    timeline["items"].push_back({{"name", meaning.name},
+                                 {"section", meaning.section},
+                                 {"basis", meaning.basis},
+                                 {"freed_by", advised[meaning.name].freed_by},
+                                 {"experiment", advised[meaning.name].experiment}});
+  }
   for (const history& process : processes) {
     json& entry = timeline["processes"].emplace_back(heading_of(process));
     entry["devices"] = json::array();

@@ -22,6 +22,6 @@ std::string event_line(const event& happened);
 event parse_event(std::string_view line);
 
 // Every process's peak, end and snapshots as one document, with what each item means.
-std::string timeline_text(const std::vector<history>& processes);
+std::string timeline_text(const std::vector<history>& processes, advice_by_item advised);
 
 }  // namespace cumemlab::explain

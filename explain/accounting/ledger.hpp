@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -32,9 +33,13 @@ struct item_description {
   const char* name;
   const char* section;
   const char* basis;
-  const char* freed_by;
-  const char* experiment;  // That shows what frees it; empty if none does.
 };
+
+struct advice {
+  std::string freed_by;
+  std::string experiment;  // That shows it; empty if none does.
+};
+using advice_by_item = std::map<std::string, advice>;
 
 // In the order of the enum.
 std::span<const item_description> item_descriptions();

@@ -6,6 +6,7 @@
 #include "accounting/variables.hpp"
 #include "command/foreground.hpp"
 #include "command/ledger_document.hpp"
+#include "corpus/expected_file.hpp"
 #include "corpus/plots.hpp"
 #include "support/command_line.hpp"
 #include "support/console.hpp"
@@ -59,10 +60,23 @@ settings injection(const installation& installed, const fs::path& folder, bool w
   return variables;
 }
 
+// Each item's advice is kept with the phenomenon that shows it; two have none. A ledger can do without.
+explain::advice_by_item load_advice(const installation& installed) {
+  explain::advice_by_item advised{{"arrays", {"cudaFreeArray"}}, {"observer", {"running without explain"}}};
+  try {
+    for (const auto& [name, about] : load_expectations(installed.expected())) {
+      for (const auto& [item, remedy] : about.freed_by) advised[item] = {remedy, name};
+    }
+  } catch (const input_error& error) {
+    tell(fmt::format("cumemlab: the ledger cannot say what frees its rows: {}", error.what()));
+  }
+  return advised;
+}
+
 void save_timeline(const installation& installed, const std::vector<explain::history>& processes,
-                   const fs::path& folder) {
+                   const explain::advice_by_item& advised, const fs::path& folder) {
   if (std::ranges::all_of(processes, [](const auto& each) { return each.snapshots.empty(); })) return;
-  write_file(folder / "timeline.json", explain::timeline_text(processes));
+  write_file(folder / "timeline.json", explain::timeline_text(processes, advised));
   tell(fmt::format("\nTimeline: {}", (folder / "timeline.json").string()));
   try {
     draw(installed, find_python(installed), {"--timeline", fs::absolute(folder / "timeline.json")});
@@ -85,8 +99,9 @@ void tell_ledgers(const installation& installed, const fs::path& folder, bool wi
     }
   }
   if (processes.empty() && !files.empty()) return;
-  tell(trimmed(render_text(ledger_document(processes), false)));
-  if (with_timeline) save_timeline(installed, processes, folder);
+  const explain::advice_by_item advised = load_advice(installed);
+  tell(trimmed(render_text(ledger_document(processes, advised), false)));
+  if (with_timeline) save_timeline(installed, processes, advised, folder);
 } catch (const std::exception& error) {
   tell(fmt::format("cumemlab: {}", error.what()));
 }
@@ -115,8 +130,9 @@ void show_saved(const installation& installed, const fs::path& folder) {
   for (const fs::path& file : journals_in(folder)) processes.push_back(load_journal(file));
   if (processes.empty())
     throw input_error(fmt::format("{}: no explained process wrote here", folder.string()));
-  print(ledger_document(processes));
-  save_timeline(installed, processes, folder);
+  const explain::advice_by_item advised = load_advice(installed);
+  print(ledger_document(processes, advised));
+  save_timeline(installed, processes, advised, folder);
 }
 
 // Given a command, it does not return but ends as the command did.

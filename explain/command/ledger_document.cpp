@@ -12,6 +12,7 @@
 namespace cumemlab {
 namespace {
 
+using explain::advice_by_item;
 using explain::describe;
 using explain::history;
 using explain::item;
@@ -55,7 +56,7 @@ std::set<std::pair<item, std::string>> rows_in(const std::vector<column>& column
   return keys;
 }
 
-table by_item(const std::vector<column>& columns) {
+table by_item(const std::vector<column>& columns, advice_by_item advised) {
   table made = with_columns({"MiB", "library"}, columns);
   made.columns.insert(made.columns.end(), {"basis", "freed by", "experiment"});
   std::string_view section;
@@ -68,7 +69,8 @@ table by_item(const std::vector<column>& columns) {
     if (key.first == item::unexplained) continue;
     auto& line = add_sum(made, {{fmt::format("  {}", meaning.name)}, {key.second}}, columns,
                          [&](const row& each) { return each.item == key.first && each.owner == key.second; });
-    line.insert(line.end(), {{meaning.basis}, {meaning.freed_by}, {meaning.experiment}});
+    line.insert(line.end(),
+                {{meaning.basis}, {advised[meaning.name].freed_by}, {advised[meaning.name].experiment}});
   }
   add_sum(made, {{"meter"}, {}}, columns, [](const row& /*each*/) { return true; }).push_back({"measured"});
   return made;
@@ -107,7 +109,8 @@ void add_marks(document& content, const std::vector<const snapshot*>& marks) {
   content.emplace_back(made);
 }
 
-void add_device(document& content, const history& process, int device, const std::string& name) {
+void add_device(document& content, const history& process, int device, const std::string& name,
+                const advice_by_item& advised) {
   const snapshot& peak = peak_of(process, device);
   const snapshot& end = end_of(process, device);
   const std::vector<const snapshot*> failures = moments(process, device, occasion::failure);
@@ -131,7 +134,7 @@ void add_device(document& content, const history& process, int device, const std
                     trimmed(mebibytes(managed).text)));
   }
   content.emplace_back(heading{2, fmt::format("cumemlab: {} on GPU {}, {}", name, device, end.ledger.gpu)});
-  content.emplace_back(by_item(columns));
+  content.emplace_back(by_item(columns, advised));
   if (const table owners = by_owner(columns); !owners.rows.empty()) content.emplace_back(owners);
   add_marks(content, moments(process, device, occasion::mark));
   content.emplace_back(remarks);
@@ -139,11 +142,11 @@ void add_device(document& content, const history& process, int device, const std
 
 }  // namespace
 
-document ledger_document(const std::vector<history>& processes) {
+document ledger_document(const std::vector<history>& processes, const advice_by_item& advised) {
   document content;
   for (const history& process : processes) {
     const std::string name = fmt::format("{} (process {})", process.program, process.pid);
-    for (const int device : devices_in(process)) add_device(content, process, device, name);
+    for (const int device : devices_in(process)) add_device(content, process, device, name, advised);
     for (const std::string& note : process.notes) {
       content.emplace_back(paragraph{
           fmt::format("cumemlab: {}{}: {}.", name, process.snapshots.empty() ? " has no ledger" : "", note),
