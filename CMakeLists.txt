@@ -1,6 +1,17 @@
 cmake_minimum_required(VERSION 3.25)
 project(cumemlab VERSION 0.1.0 LANGUAGES CXX)
 
+if(SKBUILD)
+  include(CheckLanguage)
+  find_program(nvcc nvcc HINTS $ENV{CUDA_HOME}/bin PATHS /usr/local/cuda/bin)
+  if(nvcc AND NOT DEFINED ENV{CUDACXX})
+    set(ENV{CUDACXX} ${nvcc})
+  endif()
+  check_language(CUDA)
+  if(NOT CMAKE_CUDA_COMPILER)
+    set(CUMEMLAB_BUILD_EXPERIMENTS OFF CACHE BOOL "")
+  endif()
+endif()
 option(CUMEMLAB_BUILD_EXPERIMENTS "Build the CUDA programs; without them, saved results can still be read" ON)
 option(CUMEMLAB_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 option(BUILD_TESTING "Build the tests and benchmarks" ON)
@@ -15,10 +26,15 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-# Most of the time to compile a small file goes to the libraries' headers.
+# Most of the time to compile a small file goes to the libraries' headers, so files are batched as far as
+# leaves every core something to do.
 option(CMAKE_UNITY_BUILD "Compile several files at once" ON)
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
-include(cmake/add_job.cmake)
+include(ProcessorCount)
+ProcessorCount(cores)
+math(EXPR batch "48 / (${cores} + 1) + 1")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE ${batch} CACHE STRING "How many")
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+add_compile_definitions(CUMEMLAB_VERSION="${PROJECT_VERSION}")
 
 # cumemlab finds everything else relative to bin/.
 set(CUMEMLAB_LIBEXEC ${PROJECT_BINARY_DIR}/libexec/cumemlab)
@@ -51,6 +67,8 @@ if(CUMEMLAB_WARNINGS_AS_ERRORS)
     "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings;-Xcompiler=-Werror>")
 endif()
 
+include(cmake/jobs.cmake)
+
 if(CUMEMLAB_BUILD_EXPERIMENTS)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
     set(CMAKE_CUDA_ARCHITECTURES all-major CACHE STRING "GPUs to build for")
@@ -66,14 +84,15 @@ endif()
 add_subdirectory(explain)
 add_subdirectory(harness)
 
-# What a run needs, without the tests.
-add_custom_target(programs)
-add_dependencies(programs cumemlab ${CUMEMLAB_EXPERIMENT_NAMES})
-foreach(optional gpu_info cumemlab_explain)
+# What is of use without a GPU, and what a run needs. Neither has the tests.
+add_custom_target(programs_without_gpu)
+foreach(optional cumemlab gpu_info cumemlab_explain built_sources)
   if(TARGET ${optional})
-    add_dependencies(programs ${optional})
+    add_dependencies(programs_without_gpu ${optional})
   endif()
 endforeach()
+add_custom_target(programs)
+add_dependencies(programs programs_without_gpu ${CUMEMLAB_EXPERIMENT_NAMES})
 
 include(cmake/install.cmake)
 

@@ -1,6 +1,6 @@
 add_library(probe STATIC
   probe/command_line.cpp probe/experiment.cpp probe/loaded_driver.cpp
-  probe/meter.cpp probe/nvml.cpp probe/state.cpp)
+  probe/meter.cpp probe/state.cpp)
 target_include_directories(probe PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(probe
   PUBLIC CUDA::cudart_static ${CMAKE_DL_LIBS} cumemlab_warnings
@@ -8,6 +8,7 @@ target_link_libraries(probe
 
 add_executable(gpu_info tools/gpu_info.cpp)
 target_link_libraries(gpu_info PRIVATE probe fmt::fmt-header-only nlohmann_json::nlohmann_json)
+compile_quickly(probe gpu_info)
 target_compile_definitions(gpu_info PRIVATE CUMEMLAB_NVCC_VERSION="${CMAKE_CUDA_COMPILER_VERSION}")
 # It opens cuBLAS by name, and has to find the one that the experiments are linked to.
 cmake_path(GET CUDA_cublas_LIBRARY PARENT_PATH cublas_folder)

@@ -81,16 +81,13 @@ void every_allocator(probe::state& state) {
   if (meter.has_company()) state.doubt("another process is on the GPU, and its calls can delay ours");
 }
 
-int main(int argc, char** argv) {
-  using probe::unit;
-  probe::experiment experiment("allocation_latency", "A pool is fast only once it keeps its memory");
-  experiment.add_reading("time", unit::seconds, "For one call, with its release");
-  experiment.add_reading("four_to_one", unit::ratio, "A 4 ms spin against a 1 ms spin");
-  experiment.add_reading("malloc_to_cold_pool", unit::ratio, "cudaMalloc against the pool as it comes");
-  experiment.add_reading("cold_to_kept_pool", unit::ratio, "That pool against one with its threshold raised");
-  experiment.add_reading("many_handles_to_one", unit::ratio, "Mapping 32 handles of 2 MiB against one of 64");
+EXPERIMENT("allocation_latency", /*revision*/ 1, "A pool is fast only once it keeps its memory") {
+  seconds("time", "For one call, with its release");
+  ratio("four_to_one", "A 4 ms spin against a 1 ms spin");
+  ratio("malloc_to_cold_pool", "cudaMalloc against the pool as it comes");
+  ratio("cold_to_kept_pool", "That pool against one with its threshold raised");
+  ratio("many_handles_to_one", "Mapping 32 handles of 2 MiB against one of 64");
 
-  experiment.add_control("known_ratio", NAMED(known_ratio));
-  experiment.add_case("every_allocator", NAMED(every_allocator));
-  return experiment.run(argc, argv);
+  CONTROL("known_ratio", known_ratio);
+  CASE("every_allocator", every_allocator);
 }

@@ -51,25 +51,17 @@ void context_size(probe::state& state) {
   meter.absolute("context");
 }
 
-int main(int argc, char** argv) {
-  using probe::unit;
-  probe::experiment experiment("connection_limit", "Only eight streams of dependent kernels make progress");
-  experiment.add_number("streams", 48, 1, 64, "How many streams");
-  experiment.add_choice("order", {"stream_by_stream", "round_by_round", "no_follower"},
-                        "How the kernels are launched");
-  experiment.add_reading("running", unit::count, "Streams whose first kernel started");
-  experiment.add_reading("context", unit::bytes, "In use once the context exists");
+EXPERIMENT("connection_limit", /*revision*/ 1, "Only eight streams of dependent kernels make progress") {
+  number("streams", 48, 1, 64, "How many streams");
+  choice("order", "stream_by_stream|round_by_round|no_follower", "How the kernels are launched");
+  count("running", "Streams whose first kernel started");
+  bytes("context", "In use once the context exists");
 
-  experiment.add_control("four_streams", NAMED(count_running))
-      .with("streams", 4)
-      .with("order", "no_follower");
-  experiment.add_case("default", NAMED(count_running));
-  experiment.add_case("round_by_round", NAMED(count_running)).with("order", "round_by_round");
-  for (const std::string count : {"1", "8", "32"}) {
-    experiment.add_case("connections_" + count, NAMED(count_running))
-        .with_variable("CUDA_DEVICE_MAX_CONNECTIONS", count);
-    experiment.add_case("context_" + count, NAMED(context_size))
-        .with_variable("CUDA_DEVICE_MAX_CONNECTIONS", count);
+  CONTROL("four_streams", count_running, "streams=4 order=no_follower");
+  CASE("default", count_running);
+  CASE("round_by_round", count_running, "order=round_by_round");
+  for (const std::string each : {"1", "8", "32"}) {
+    CASE("connections_" + each, count_running, "CUDA_DEVICE_MAX_CONNECTIONS=" + each);
+    CASE("context_" + each, context_size, "CUDA_DEVICE_MAX_CONNECTIONS=" + each);
   }
-  return experiment.run(argc, argv);
 }

@@ -136,38 +136,32 @@ void use_cublas(probe::state& state) {
   state.record("came_back", peak - meter.total("persists"));
 }
 
-int main(int argc, char** argv) {
-  using probe::unit;
-  probe::experiment experiment("context_growth", "What the context and cuBLAS take beyond your own buffers");
-  experiment.add_number("textures", 1000, 0, 500000, "How many texture objects to create");
-  experiment.add_reading("context", unit::bytes, "In use once the context exists");
-  experiment.add_reading("beyond_buffers", unit::bytes, "Added by three matrices, beyond their size");
-  experiment.add_reading("handle", unit::bytes, "Added by cublasCreate");
-  experiment.add_reading("sgemm", unit::bytes, "Added by the first 4096 x 4096 SGEMM");
-  experiment.add_reading("product", unit::outcome, "That SGEMM's result, checked on the host");
-  experiment.add_reading("sgemm_again", unit::bytes, "Added by repeating it");
-  experiment.add_reading("bf16_gemm", unit::bytes, "Added by a bf16 GEMM");
-  experiment.add_reading("fp16_gemm", unit::bytes, "Added by an fp16 GEMM");
-  experiment.add_reading("fp64_gemm", unit::bytes, "Added by an fp64 GEMM");
-  experiment.add_reading("cublaslt", unit::bytes, "Added by a cuBLASLt handle and matmul");
-  experiment.add_reading("second_handle", unit::bytes, "Added by a second cublasCreate");
-  experiment.add_reading("textures", unit::bytes, "Added by the texture objects");
-  experiment.add_reading("peak", unit::bytes, "All of those together");
-  experiment.add_reading("destroy_textures", unit::bytes, "Change on destroying the texture objects");
-  experiment.add_reading("destroy_handles", unit::bytes, "Change on destroying every handle");
-  experiment.add_reading("persists", unit::bytes, "Still held with everything destroyed");
-  experiment.add_reading("came_back", unit::bytes, "Returned from the peak");
+EXPERIMENT("context_growth", /*revision*/ 1, "What the context and cuBLAS take beyond your own buffers") {
+  number("textures", 1000, 0, 500000, "How many texture objects to create");
+  bytes("context", "In use once the context exists");
+  bytes("beyond_buffers", "Added by three matrices, beyond their size");
+  bytes("handle", "Added by cublasCreate");
+  bytes("sgemm", "Added by the first 4096 x 4096 SGEMM");
+  outcome("product", "That SGEMM's result, checked on the host");
+  bytes("sgemm_again", "Added by repeating it");
+  bytes("bf16_gemm", "Added by a bf16 GEMM");
+  bytes("fp16_gemm", "Added by an fp16 GEMM");
+  bytes("fp64_gemm", "Added by an fp64 GEMM");
+  bytes("cublaslt", "Added by a cuBLASLt handle and matmul");
+  bytes("second_handle", "Added by a second cublasCreate");
+  bytes("textures", "Added by the texture objects");
+  bytes("peak", "All of those together");
+  bytes("destroy_textures", "Change on destroying the texture objects");
+  bytes("destroy_handles", "Change on destroying every handle");
+  bytes("persists", "Still held with everything destroyed");
+  bytes("came_back", "Returned from the peak");
 
-  const auto add = [&](const char* name, probe::named_function function, const char* loading) -> auto& {
-    return experiment.add_case(name, function).with_variable("CUDA_MODULE_LOADING", loading);
-  };
-  experiment.add_meter_control();
-  add("context_lazy", NAMED(bare_context), "LAZY");
-  add("context_eager", NAMED(bare_context), "EAGER");
-  add("lazy", NAMED(use_cublas), "LAZY");
-  add("eager", NAMED(use_cublas), "EAGER");
-  add("workspace_4096_8", NAMED(use_cublas), "LAZY").with_variable("CUBLAS_WORKSPACE_CONFIG", ":4096:8");
-  add("workspace_16_8", NAMED(use_cublas), "LAZY").with_variable("CUBLAS_WORKSPACE_CONFIG", ":16:8");
-  add("many_textures", NAMED(textures_alone), "LAZY").with("textures", 200000);
-  return experiment.run(argc, argv);
+  meter_control();
+  CASE("context_lazy", bare_context, "CUDA_MODULE_LOADING=LAZY");
+  CASE("context_eager", bare_context, "CUDA_MODULE_LOADING=EAGER");
+  CASE("lazy", use_cublas, "CUDA_MODULE_LOADING=LAZY");
+  CASE("eager", use_cublas, "CUDA_MODULE_LOADING=EAGER");
+  CASE("workspace_4096_8", use_cublas, "CUDA_MODULE_LOADING=LAZY CUBLAS_WORKSPACE_CONFIG=:4096:8");
+  CASE("workspace_16_8", use_cublas, "CUDA_MODULE_LOADING=LAZY CUBLAS_WORKSPACE_CONFIG=:16:8");
+  CASE("many_textures", textures_alone, "CUDA_MODULE_LOADING=LAZY textures=200000");
 }

@@ -80,20 +80,17 @@ void capture_repeatedly(probe::state& state) {
   record_nodes(state, graphs.back().graph);
 }
 
-int main(int argc, char** argv) {
-  using probe::unit;
-  probe::experiment experiment("cublas_graph_workspace", "A captured GEMM gets a workspace of its own");
-  experiment.add_choice("workspace", {"default", "callers"}, "Whether cublasSetWorkspace is called");
-  experiment.add_choice("launch_in", {"one_stream", "own_stream"}, "Where each graph is launched");
-  experiment.add_reading("held", unit::bytes, "Held with this many graphs launched and kept");
-  experiment.add_reading("per_further_graph", unit::bytes, "Added by each graph after the first");
-  experiment.add_reading("graph_pool", unit::bytes, "Held by the pool for allocation nodes");
-  experiment.add_reading("kernel_nodes", unit::count, "Kernel nodes in one graph");
-  experiment.add_reading("allocation_nodes", unit::count, "Allocation nodes in one graph");
+EXPERIMENT("cublas_graph_workspace", /*revision*/ 1, "A captured GEMM gets a workspace of its own") {
+  choice("workspace", "default|callers", "Whether cublasSetWorkspace is called");
+  choice("launch_in", "one_stream|own_stream", "Where each graph is launched");
+  bytes("held", "Held with this many graphs launched and kept");
+  bytes("per_further_graph", "Added by each graph after the first");
+  bytes("graph_pool", "Held by the pool for allocation nodes");
+  count("kernel_nodes", "Kernel nodes in one graph");
+  count("allocation_nodes", "Allocation nodes in one graph");
 
-  experiment.add_meter_control();
-  experiment.add_case("one_stream", NAMED(capture_repeatedly));
-  experiment.add_case("own_streams", NAMED(capture_repeatedly)).with("launch_in", "own_stream");
-  experiment.add_case("callers_workspace", NAMED(capture_repeatedly)).with("workspace", "callers");
-  return experiment.run(argc, argv);
+  meter_control();
+  CASE("one_stream", capture_repeatedly);
+  CASE("own_streams", capture_repeatedly, "launch_in=own_stream");
+  CASE("callers_workspace", capture_repeatedly, "workspace=callers");
 }

@@ -77,36 +77,24 @@ void load_module(probe::state& state) {
   meter.total("module_unloaded");
 }
 
-int main(int argc, char** argv) {
-  using probe::unit;
-  probe::experiment experiment("device_heap",
-                               "malloc and printf in a kernel reserve memory that cannot be resized");
-  experiment.add_choice("uses", {"malloc", "printf"}, "What the kernel calls");
-  const std::vector<std::string> calls{"nothing", "printf", "assert", "malloc", "all"};
-  experiment.add_choice("calls", calls, "What a kernel that is never launched would call");
-  experiment.add_number("limit_mib", 0, 0, 512, "The size to set before the first use; 0 leaves it alone");
-  experiment.add_reading("resize_before_use", unit::outcome, "Setting the limit before the first use");
-  experiment.add_reading("limit", unit::bytes, "The limit that the driver reports");
-  experiment.add_reading("before_use", unit::bytes, "Held before the kernel is launched");
-  experiment.add_reading("after_use", unit::bytes, "Held after it has run");
-  experiment.add_reading("malloc_32_mib", unit::outcome, "Its request for 32 MiB");
-  experiment.add_reading("resize_after_use", unit::outcome, "Raising the limit afterwards");
-  experiment.add_reading("module_loaded", unit::bytes, "Held once the module is loaded");
-  experiment.add_reading("module_unloaded", unit::bytes, "Held after it is unloaded");
+EXPERIMENT("device_heap", /*revision*/ 1,
+           "malloc and printf in a kernel reserve memory that cannot be resized") {
+  choice("uses", "malloc|printf", "What the kernel calls");
+  choice("calls", "nothing|printf|assert|malloc|all", "What a kernel that is never launched would call");
+  number("limit_mib", 0, 0, 512, "The size to set before the first use; 0 leaves it alone");
+  outcome("resize_before_use", "Setting the limit before the first use");
+  bytes("limit", "The limit that the driver reports");
+  bytes("before_use", "Held before the kernel is launched");
+  bytes("after_use", "Held after it has run");
+  outcome("malloc_32_mib", "Its request for 32 MiB");
+  outcome("resize_after_use", "Raising the limit afterwards");
+  bytes("module_loaded", "Held once the module is loaded");
+  bytes("module_unloaded", "Held after it is unloaded");
 
-  experiment.add_meter_control();
-  const std::pair<const char*, int> limits[] = {
-      {"malloc", 0}, {"malloc", 64}, {"malloc", 256}, {"printf", 0}, {"printf", 64}};
-  for (const auto& [uses, mib] : limits) {
-    experiment.add_case(uses + ("_" + (mib > 0 ? std::to_string(mib) : "default")), NAMED(first_use))
-        .with("uses", uses)
-        .with("limit_mib", mib)
-        .with_variable("CUDA_MODULE_LOADING", "LAZY");
-  }
-  for (const std::string& call : calls) {
-    experiment.add_case("contains_" + call, NAMED(load_module))
-        .with("calls", call)
-        .with_variable("CUDA_MODULE_LOADING", "LAZY");
-  }
-  return experiment.run(argc, argv);
+  meter_control();
+  CASE("malloc_default", first_use, "CUDA_MODULE_LOADING=LAZY");
+  CASE("malloc_{limit_mib}", first_use, "CUDA_MODULE_LOADING=LAZY limit_mib=64|256");
+  CASE("printf_default", first_use, "CUDA_MODULE_LOADING=LAZY uses=printf");
+  CASE("printf_64", first_use, "CUDA_MODULE_LOADING=LAZY uses=printf limit_mib=64");
+  CASE("contains_{calls}", load_module, "CUDA_MODULE_LOADING=LAZY calls=nothing|printf|assert|malloc|all");
 }

@@ -108,22 +108,18 @@ void reserve_then_map(probe::state& state) {
   state.record("data", verify(results));
 }
 
-int main(int argc, char** argv) {
-  using probe::unit;
-  probe::experiment experiment("eager_allocation",
-                               "Memory is taken at the call, before the queued work runs");
-  experiment.add_choice("call", {"cudaMalloc", "cudaMallocAsync", "cudaMallocManaged"}, "How to allocate");
-  experiment.add_number("results", 10, 1, 16, "How many results of 4,000,000 bytes to allocate");
-  experiment.add_reading("taken", unit::bytes, "Taken before any kernel has run");
-  experiment.add_reading("kernels_run_while_held", unit::count, "Kernels that got past the closed gate");
-  experiment.add_reading("taken_after_running", unit::bytes, "Taken once the kernels have run");
-  experiment.add_reading("kernels_run_in_the_end", unit::count, "Kernels that ran in all");
-  experiment.add_reading("data", unit::outcome, "Every element, compared with the host's");
+EXPERIMENT("eager_allocation", /*revision*/ 1, "Memory is taken at the call, before the queued work runs") {
+  choice("call", "cudaMalloc|cudaMallocAsync|cudaMallocManaged", "How to allocate");
+  number("results", 10, 1, 16, "How many results of 4,000,000 bytes to allocate");
+  bytes("taken", "Taken before any kernel has run");
+  count("kernels_run_while_held", "Kernels that got past the closed gate");
+  bytes("taken_after_running", "Taken once the kernels have run");
+  count("kernels_run_in_the_end", "Kernels that ran in all");
+  outcome("data", "Every element, compared with the host's");
 
-  experiment.add_meter_control();
-  experiment.add_case("malloc", NAMED(allocate_behind_gate));
-  experiment.add_case("malloc_async", NAMED(allocate_behind_gate)).with("call", "cudaMallocAsync");
-  experiment.add_case("managed", NAMED(allocate_behind_gate)).with("call", "cudaMallocManaged");
-  experiment.add_case("reserved_range", NAMED(reserve_then_map));
-  return experiment.run(argc, argv);
+  meter_control();
+  CASE("malloc", allocate_behind_gate);
+  CASE("malloc_async", allocate_behind_gate, "call=cudaMallocAsync");
+  CASE("managed", allocate_behind_gate, "call=cudaMallocManaged");
+  CASE("reserved_range", reserve_then_map);
 }

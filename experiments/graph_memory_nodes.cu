@@ -43,17 +43,14 @@ void graph_lifetime(probe::state& state) {
   show("graph_trim");
 }
 
-int main(int argc, char** argv) {
-  using probe::unit;
-  probe::experiment experiment("graph_memory_nodes",
-                               "Allocation nodes use a second pool that outlives the graph");
-  experiment.add_number("block_mib", 256, 1, 3072, "The allocation's size");
-  experiment.add_choice("allocate", {"inside", "outside"}, "Inside the capture, or before it");
-  experiment.add_reading("held", unit::bytes, "Device memory held");
-  experiment.add_reading("graph_pool", unit::bytes, "Held by the pool for allocation nodes");
+EXPERIMENT("graph_memory_nodes", /*revision*/ 1,
+           "Allocation nodes use a second pool that outlives the graph") {
+  number("block_mib", 256, 1, 3072, "The allocation's size");
+  choice("allocate", "inside|outside", "Inside the capture, or before it");
+  bytes("held", "Device memory held");
+  bytes("graph_pool", "Held by the pool for allocation nodes");
 
-  experiment.add_meter_control();
-  experiment.add_case("allocation_node", NAMED(graph_lifetime));
-  experiment.add_case("allocated_outside", NAMED(graph_lifetime)).with("allocate", "outside");
-  return experiment.run(argc, argv);
+  meter_control();
+  CASE("allocation_node", graph_lifetime);
+  CASE("allocated_outside", graph_lifetime, "allocate=outside");
 }

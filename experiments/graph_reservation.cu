@@ -85,28 +85,23 @@ void without_graph(probe::state& state) {
   meter.total("after_launch");
 }
 
-int main(int argc, char** argv) {
-  using probe::unit;
-  probe::experiment experiment("graph_reservation", "A destroyed graph's memory stays with the context");
-  experiment.add_number("nodes", 10000, 1, 400000, "Kernel nodes in the graph");
-  experiment.add_reading("after_capture", unit::bytes, "Held after stream capture");
-  experiment.add_reading("after_instantiate", unit::bytes, "Held after instantiation");
-  experiment.add_reading("nodes_not_run", unit::count, "Kernels that did not run");
-  experiment.add_reading("after_launch", unit::bytes, "Held after the launch");
-  experiment.add_reading("after_destroy", unit::bytes, "Held after destroying graph and executable");
-  experiment.add_reading("returned_by_destroy", unit::bytes, "Returned by destroying them");
-  experiment.add_reading("after_trim", unit::bytes, "Held after cudaDeviceGraphMemTrim");
-  experiment.add_reading("returned_by_trim", unit::bytes, "Returned by the trim");
-  experiment.add_reading("graph_pool_peak", unit::bytes, "The most that the pool it trims ever held");
-  experiment.add_reading("after_recapture", unit::bytes, "Held after a second graph's launch");
-  experiment.add_reading("added_by_recapture", unit::bytes, "Added by that second graph");
-  experiment.add_reading("per_node", unit::bytes, "Taken for each node");
-  experiment.add_reading("after_reset", unit::bytes, "Held after cudaDeviceReset, in a new context");
+EXPERIMENT("graph_reservation", /*revision*/ 1, "A destroyed graph's memory stays with the context") {
+  number("nodes", 10000, 1, 400000, "Kernel nodes in the graph");
+  bytes("after_capture", "Held after stream capture");
+  bytes("after_instantiate", "Held after instantiation");
+  count("nodes_not_run", "Kernels that did not run");
+  bytes("after_launch", "Held after the launch");
+  bytes("after_destroy", "Held after destroying graph and executable");
+  bytes("returned_by_destroy", "Returned by destroying them");
+  bytes("after_trim", "Held after cudaDeviceGraphMemTrim");
+  bytes("returned_by_trim", "Returned by the trim");
+  bytes("graph_pool_peak", "The most that the pool it trims ever held");
+  bytes("after_recapture", "Held after a second graph's launch");
+  bytes("added_by_recapture", "Added by that second graph");
+  bytes("per_node", "Taken for each node");
+  bytes("after_reset", "Held after cudaDeviceReset, in a new context");
 
-  experiment.add_meter_control();
-  experiment.add_control("no_graph", NAMED(without_graph));
-  for (const int nodes : {1, 1000, 5000, 10000, 20000, 50000}) {
-    experiment.add_case("nodes_" + std::to_string(nodes), NAMED(graph_lifetime)).with("nodes", nodes);
-  }
-  return experiment.run(argc, argv);
+  meter_control();
+  CONTROL("no_graph", without_graph);
+  CASE("nodes_{nodes}", graph_lifetime, "nodes=1|1000|5000|10000|20000|50000");
 }

@@ -171,43 +171,39 @@ void shared_memory_switch(probe::state& state) {
   });
 }
 
-int main(int argc, char** argv) {
-  probe::experiment experiment("implicit_sync", "Which calls make the host or other streams wait");
-  const std::vector<std::string> transfers{"memset", "memset_async", "memcpy_device", "memcpy_device_async",
-                                           "memcpy_pageable"};
-  experiment.add_choice("half", {"allocate", "free"},
-                        "Which call of a pair is made while the gate is closed");
-  experiment.add_choice("transfer", transfers, "Which set or copy is made");
-  experiment.add_number("gate_shared", 0, 0, 49152, "The gate's shared memory in bytes");
-  experiment.add_number("witness_shared", 0, 0, 200000, "The witness's, up to 7/8 of what a block may have");
-  experiment.add_reading("order", probe::unit::outcome, "overlap, serialized or host_waited");
-  experiment.add_reading("copy", probe::unit::outcome, "cudaMemcpy from a block of the device heap");
+EXPERIMENT("implicit_sync", /*revision*/ 1, "Which calls make the host or other streams wait") {
+  choice("half", "allocate|free", "Which call of a pair is made while the gate is closed");
+  choice("transfer", "memset|memset_async|memcpy_device|memcpy_device_async|memcpy_pageable",
+         "Which set or copy is made");
+  number("gate_shared", 0, 0, 49152, "The gate's shared memory in bytes");
+  number("witness_shared", 0, 0, 200000, "The witness's, up to 7/8 of what a block may have");
+  outcome("order", "overlap, serialized or host_waited");
+  outcome("copy", "cudaMemcpy from a block of the device heap");
 
-  experiment.add_control("no_call", NAMED(no_call));
-  experiment.add_control("wait_for_event", NAMED(wait_for_event));
-  experiment.add_control("device_synchronize", NAMED(device_synchronize));
-  const auto add_pair = [&](const char* allocate, const char* free, probe::named_function function) {
-    experiment.add_case(allocate, function);
-    experiment.add_case(free, function).with("half", "free");
-  };
-  add_pair("malloc", "free", NAMED(device_memory));
-  add_pair("malloc_host", "free_host", NAMED(pinned_memory));
-  add_pair("host_register", "host_unregister", NAMED(registered_memory));
-  add_pair("malloc_async", "free_async", NAMED(pool_memory));
-  add_pair("device_malloc", "device_free", NAMED(device_heap));
-  experiment.add_case("device_malloc_copy", NAMED(copy_from_device_heap));
-  experiment.add_case("own_allocator", NAMED(own_allocator));
-  for (const auto& call : transfers) experiment.add_case(call, NAMED(set_or_copy)).with("transfer", call);
-  experiment.add_case("null_stream_kernel", NAMED(null_stream_kernel));
-  experiment.add_case("stack_limit", NAMED(set_stack_limit));
-  experiment.add_case("cache_config", NAMED(set_cache_config));
-  const std::pair<int, int> shared_bytes[] = {{0, 0}, {0, 4}, {4096, 4096}, {4096, 200000}};
-  for (const auto& [gate, witness] : shared_bytes) {
-    experiment
-        .add_case("shared_" + std::to_string(gate) + "_" + std::to_string(witness),
-                  NAMED(shared_memory_switch))
-        .with("gate_shared", gate)
-        .with("witness_shared", witness);
-  }
-  return experiment.run(argc, argv);
+  CONTROL("no_call", no_call);
+  CONTROL("wait_for_event", wait_for_event);
+  CONTROL("device_synchronize", device_synchronize);
+  CASE("malloc", device_memory);
+  CASE("free", device_memory, "half=free");
+  CASE("malloc_host", pinned_memory);
+  CASE("free_host", pinned_memory, "half=free");
+  CASE("host_register", registered_memory);
+  CASE("host_unregister", registered_memory, "half=free");
+  CASE("malloc_async", pool_memory);
+  CASE("free_async", pool_memory, "half=free");
+  CASE("device_malloc", device_heap);
+  CASE("device_free", device_heap, "half=free");
+  CASE("device_malloc_copy", copy_from_device_heap);
+  CASE("own_allocator", own_allocator);
+  CASE("{transfer}", set_or_copy,
+       "transfer=memset|memset_async|memcpy_device|memcpy_device_async|memcpy_pageable");
+  CASE("null_stream_kernel", null_stream_kernel);
+  CASE("stack_limit", set_stack_limit);
+  CASE("cache_config", set_cache_config);
+  CASE("shared_0_{witness_shared}", shared_memory_switch, "witness_shared=0|4");
+  CASE("shared_4096_{witness_shared}", shared_memory_switch, "gate_shared=4096 witness_shared=4096|200000");
+  share_process({no_call, wait_for_event, device_synchronize, device_memory, pinned_memory, registered_memory,
+                 pool_memory, own_allocator, set_or_copy, null_stream_kernel});
+  share_process({shared_memory_switch});
+  share_process({device_heap});
 }

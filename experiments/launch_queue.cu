@@ -36,7 +36,9 @@ long long launches_accepted(long long most, int gate_ms) {
 template <int bytes>
 void record_depth(probe::state& state) {
   const long long most = state.number("launches");
-  const long long first = launches_accepted<bytes>(most, 80), second = launches_accepted<bytes>(most, 160);
+  long long first = launches_accepted<bytes>(most, 20), second = launches_accepted<bytes>(most, 40);
+  if (first != second)
+    first = launches_accepted<bytes>(most, 80), second = launches_accepted<bytes>(most, 160);
   if (second > first * 3 / 2) state.doubt("the gate ran out before the queue was full");
   state.record(probe::at("accepted", "argument_bytes", bytes), second);
 }
@@ -62,22 +64,17 @@ void context_size(probe::state& state) {
   state.record("host_mapped", mapped);
 }
 
-int main(int argc, char** argv) {
-  using probe::unit;
-  probe::experiment experiment("launch_queue", "A launch blocks the host once the queue is full");
-  experiment.add_number("launches", 20000, 1, 100000, "The most launches to try");
-  experiment.add_reading("accepted", unit::count, "Launches that returned while the gate was closed");
-  experiment.add_reading("context", unit::bytes, "In use once the context exists");
-  experiment.add_reading("host_mapped", unit::bytes, "Mapped into the process from the driver's devices");
+EXPERIMENT("launch_queue", /*revision*/ 1, "A launch blocks the host once the queue is full") {
+  number("launches", 20000, 1, 100000, "The most launches to try");
+  count("accepted", "Launches that returned while the gate was closed");
+  bytes("context", "In use once the context exists");
+  bytes("host_mapped", "Mapped into the process from the driver's devices");
 
-  experiment.add_control("hundred_launches", NAMED(fill_queue)).with("launches", 100);
-  experiment.add_case("default", NAMED(fill_queue));
-  experiment.add_case("context_default", NAMED(context_size));
-  const std::pair<const char*, const char*> scales[] = {{"quarter", "0.25x"}, {"fourfold", "4x"}};
-  for (const auto& [name, scale] : scales) {
-    experiment.add_case(name, NAMED(fill_queue)).with_variable("CUDA_SCALE_LAUNCH_QUEUES", scale);
-    experiment.add_case(std::string("context_") + name, NAMED(context_size))
-        .with_variable("CUDA_SCALE_LAUNCH_QUEUES", scale);
-  }
-  return experiment.run(argc, argv);
+  CONTROL("hundred_launches", fill_queue, "launches=100");
+  CASE("default", fill_queue);
+  CASE("context_default", context_size);
+  CASE("quarter", fill_queue, "CUDA_SCALE_LAUNCH_QUEUES=0.25x");
+  CASE("context_quarter", context_size, "CUDA_SCALE_LAUNCH_QUEUES=0.25x");
+  CASE("fourfold", fill_queue, "CUDA_SCALE_LAUNCH_QUEUES=4x");
+  CASE("context_fourfold", context_size, "CUDA_SCALE_LAUNCH_QUEUES=4x");
 }

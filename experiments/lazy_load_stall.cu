@@ -15,7 +15,8 @@ using kernel = void (*)();
 kernel next_kernel() {
   static const kernel kernels[] = {never_used_before<0>, never_used_before<1>, never_used_before<2>,
                                    never_used_before<3>, never_used_before<4>, never_used_before<5>,
-                                   never_used_before<6>, never_used_before<7>};
+                                   never_used_before<6>, never_used_before<7>, never_used_before<8>,
+                                   never_used_before<9>};
   static int used = 0;
   return kernels[used++];
 }
@@ -58,27 +59,20 @@ void wait_for_stream(probe::state& state) {
       state, [](probe::trial& trial) { trial.between([&] { CHECK(cudaStreamSynchronize(trial.held)); }); });
 }
 
-int main(int argc, char** argv) {
-  probe::experiment experiment("lazy_load_stall", "A kernel's first launch stalls other streams");
-  experiment.add_choice("before", {"nothing", "preload", "launch"},
-                        "What is done to the kernel before the gate closes");
-  experiment.add_choice("thread", {"same", "second"},
-                        "With second, another thread launches while this one copies");
-  experiment.add_reading("order", probe::unit::outcome, "overlap, serialized or host_waited");
+EXPERIMENT("lazy_load_stall", /*revision*/ 1, "A kernel's first launch stalls other streams") {
+  choice("before", "nothing|preload|launch", "What is done to the kernel before the gate closes");
+  choice("thread", "same|second", "With second, another thread launches while this one copies");
+  outcome("order", "overlap, serialized or host_waited");
 
-  const auto add = [&](const char* name, probe::named_function function,
-                       const char* loading = "LAZY") -> auto& {
-    return experiment.add_case(name, function).with_variable("CUDA_MODULE_LOADING", loading);
-  };
-  experiment.add_control("second_launch", NAMED(same_module)).with("before", "launch");
-  experiment.add_control("wait_for_stream", NAMED(wait_for_stream));
-  add("first_launch", NAMED(same_module));
-  add("preloaded", NAMED(same_module)).with("before", "preload");
-  add("eager", NAMED(same_module), "EAGER");
-  add("separate_module", NAMED(separate_module));
-  add("separate_module_preloaded", NAMED(separate_module)).with("before", "preload");
-  add("separate_module_eager", NAMED(separate_module), "EAGER");
-  add("second_thread", NAMED(separate_module)).with("thread", "second");
-  add("second_thread_preloaded", NAMED(separate_module)).with("thread", "second").with("before", "preload");
-  return experiment.run(argc, argv);
+  CONTROL("second_launch", same_module, "before=launch");
+  CONTROL("wait_for_stream", wait_for_stream);
+  CASE("first_launch", same_module, "CUDA_MODULE_LOADING=LAZY");
+  CASE("preloaded", same_module, "CUDA_MODULE_LOADING=LAZY before=preload");
+  CASE("eager", same_module, "CUDA_MODULE_LOADING=EAGER");
+  CASE("separate_module", separate_module, "CUDA_MODULE_LOADING=LAZY");
+  CASE("separate_module_preloaded", separate_module, "CUDA_MODULE_LOADING=LAZY before=preload");
+  CASE("separate_module_eager", separate_module, "CUDA_MODULE_LOADING=EAGER");
+  CASE("second_thread", separate_module, "CUDA_MODULE_LOADING=LAZY thread=second");
+  CASE("second_thread_preloaded", separate_module, "CUDA_MODULE_LOADING=LAZY thread=second before=preload");
+  share_process({separate_module});
 }

@@ -44,19 +44,16 @@ void small_survivors(probe::state& state) {
   meter.total("held_by_survivors");
 }
 
-int main(int argc, char** argv) {
-  using probe::unit;
-  probe::experiment experiment("malloc_granularity", "cudaMalloc can lose half of memory to rounding");
-  experiment.add_choice("call", {"cudaMalloc", "cudaMallocAsync"}, "How to allocate");
-  experiment.add_choice("survivors", {"scattered", "together"}, "Which 32 of 16,384 small blocks stay");
-  experiment.add_reading("cost", unit::bytes, "Device memory for each block of this size");
-  experiment.add_reading("percent_wasted", unit::count, "The part of that which was not asked for");
-  experiment.add_reading("held_by_survivors", unit::bytes, "Held by 32 blocks of 4 KiB");
+EXPERIMENT("malloc_granularity", /*revision*/ 1, "cudaMalloc can lose half of memory to rounding") {
+  choice("call", "cudaMalloc|cudaMallocAsync", "How to allocate");
+  choice("survivors", "scattered|together", "Which 32 of 16,384 small blocks stay");
+  bytes("cost", "Device memory for each block of this size");
+  count("percent_wasted", "The part of that which was not asked for");
+  bytes("held_by_survivors", "Held by 32 blocks of 4 KiB");
 
-  experiment.add_meter_control();
-  experiment.add_case("malloc", NAMED(cost_by_size));
-  experiment.add_case("pool", NAMED(cost_by_size)).with("call", "cudaMallocAsync");
-  experiment.add_case("scattered_survivors", NAMED(small_survivors));
-  experiment.add_case("survivors_together", NAMED(small_survivors)).with("survivors", "together");
-  return experiment.run(argc, argv);
+  meter_control();
+  CASE("malloc", cost_by_size);
+  CASE("pool", cost_by_size, "call=cudaMallocAsync");
+  CASE("scattered_survivors", small_survivors);
+  CASE("survivors_together", small_survivors, "survivors=together");
 }

@@ -27,6 +27,11 @@ bool serve_if_neighbour() {
 
 const bool is_neighbour = serve_if_neighbour();
 
+long long answer(std::optional<long long> bytes) {
+  if (!bytes) throw std::runtime_error("NVML stopped answering");
+  return *bytes;
+}
+
 long long mem_get_info() {
   std::size_t free = 0, total = 0;
   CHECK(cudaMemGetInfo(&free, &total));
@@ -44,13 +49,15 @@ const char* context_state() {
 void read_every_meter(probe::state& state) {
   const probe::nvml nvml;
   if (is_neighbour || !nvml.device_used() || !nvml.device_used_v1()) state.skip("NVML does not answer");
-  if (*nvml.device_used() > 32 * probe::mib) state.doubt("another process holds device memory");
+  if (probe::mps_enabled() || probe::shares_host_memory())
+    state.skip("the MPS server or the host also holds this GPU's memory");
+  if (answer(nvml.device_used()) > 32 * probe::mib) state.doubt("another process holds device memory");
   const auto record = [&](const char* when, const char* name, long long bytes) {
     state.record(probe::at(probe::at("used", "when", when), "meter", name), bytes);
   };
-  record("no_context", "nvml_v1", *nvml.device_used_v1());
-  record("no_context", "nvml_v2", *nvml.device_used());
-  state.record("v1_beyond_v2", *nvml.device_used_v1() - *nvml.device_used());
+  record("no_context", "nvml_v1", answer(nvml.device_used_v1()));
+  record("no_context", "nvml_v2", answer(nvml.device_used()));
+  state.record("v1_beyond_v2", answer(nvml.device_used_v1()) - answer(nvml.device_used()));
   state.record("context_after_nvml", context_state());
   mem_get_info();
   state.record("context_after_mem_get_info", context_state());
@@ -59,41 +66,35 @@ void read_every_meter(probe::state& state) {
   if (!meter.own()) state.skip("NVML has no figure for this process here");
   probe::require_free(2048 * probe::mib);
   const auto read_all = [&](const char* when) {
-    record(when, "nvml_v1", *nvml.device_used_v1());
-    record(when, "nvml_v2", *nvml.device_used());
+    record(when, "nvml_v1", answer(nvml.device_used_v1()));
+    record(when, "nvml_v2", answer(nvml.device_used()));
     record(when, "mem_get_info", mem_get_info());
-    record(when, "per_process", *meter.own());
+    record(when, "per_process", answer(meter.own()));
   };
   read_all("context");
   const probe::device_buffer<char> block(64 * probe::mib);
   read_all("allocated");
 
-  const long long device_alone = mem_get_info(), own_alone = *meter.own();
+  const long long device_alone = mem_get_info(), own_alone = answer(meter.own());
   FILE* neighbour =
       popen(("METER_AGREEMENT_NEIGHBOUR=1 exec /proc/" + std::to_string(getpid()) + "/exe").c_str(), "r");
   if (neighbour == nullptr || std::fgetc(neighbour) != 'r')
     state.skip("a second process cannot use this GPU");
   read_all("neighbour");
   state.record("neighbour_in_mem_get_info", mem_get_info() - device_alone);
-  state.record("neighbour_in_per_process", *meter.own() - own_alone);
+  state.record("neighbour_in_per_process", answer(meter.own()) - own_alone);
   pclose(neighbour);
   meter.read();  // With our neighbour gone, any other that came meanwhile shows.
 }
 
-int main(int argc, char** argv) {
-  using probe::unit;
-  probe::experiment experiment("meter_agreement", "NVML and cudaMemGetInfo disagree about the memory in use");
-  experiment.add_reading("used", unit::bytes, "In use, by this meter");
-  experiment.add_reading("v1_beyond_v2", unit::bytes,
-                         "The driver's reserve, which only NVML's first version counts");
-  experiment.add_reading("context_after_nvml", unit::outcome, "Whether there is a context after asking NVML");
-  experiment.add_reading("context_after_mem_get_info", unit::outcome, "The same after cudaMemGetInfo");
-  experiment.add_reading("neighbour_in_mem_get_info", unit::bytes,
-                         "What a second process adds to cudaMemGetInfo");
-  experiment.add_reading("neighbour_in_per_process", unit::bytes,
-                         "What it adds to NVML's figure for this process");
+EXPERIMENT("meter_agreement", /*revision*/ 1, "NVML and cudaMemGetInfo disagree about the memory in use") {
+  bytes("used", "In use, by this meter");
+  bytes("v1_beyond_v2", "The driver's reserve, which only NVML's first version counts");
+  outcome("context_after_nvml", "Whether there is a context after asking NVML");
+  outcome("context_after_mem_get_info", "The same after cudaMemGetInfo");
+  bytes("neighbour_in_mem_get_info", "What a second process adds to cudaMemGetInfo");
+  bytes("neighbour_in_per_process", "What it adds to NVML's figure for this process");
 
-  experiment.add_meter_control();
-  experiment.add_case("every_meter", NAMED(read_every_meter));
-  return experiment.run(argc, argv);
+  meter_control();
+  CASE("every_meter", read_every_meter);
 }

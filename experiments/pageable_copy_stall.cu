@@ -24,33 +24,18 @@ void copy_behind_gate(probe::state& state) {
   });
 }
 
-int main(int argc, char** argv) {
-  probe::experiment experiment("pageable_copy_stall", "cudaMemcpyAsync blocks the host on pageable memory");
-  experiment.add_choice("memory", {"pageable", "pinned"}, "The kind of host memory");
-  experiment.add_choice("direction", {"to_host", "to_device"}, "Which way to copy");
-  experiment.add_number("bytes", 8, 1, 256 << 20, "How much to copy");
-  experiment.add_choice("thread", {"same", "second"},
-                        "With second, another thread makes the copy, and this one a pinned copy");
-  experiment.add_reading("order", probe::unit::outcome, "overlap, serialized or host_waited");
+EXPERIMENT("pageable_copy_stall", /*revision*/ 1, "cudaMemcpyAsync blocks the host on pageable memory") {
+  choice("memory", "pageable|pinned", "The kind of host memory");
+  choice("direction", "to_host|to_device", "Which way to copy");
+  number("bytes", 8, 1, 256 << 20, "How much to copy");
+  choice("thread", "same|second", "With second, another thread makes the copy, and this one a pinned copy");
+  outcome("order", "overlap, serialized or host_waited");
 
-  const auto copy = NAMED(copy_behind_gate);
-  experiment.add_control("pinned_to_host", copy).with("memory", "pinned");
-  experiment.add_control("pinned_to_device", copy)
-      .with("memory", "pinned")
-      .with("direction", "to_device")
-      .with("bytes", 16 << 20);
-  for (const std::string direction : {"to_host", "to_device"}) {
-    for (const int bytes : {8, 1 << 20, 16 << 20}) {
-      experiment.add_case(direction + "_" + std::to_string(bytes), copy)
-          .with("direction", direction)
-          .with("bytes", bytes);
-    }
-  }
-  experiment.add_case("second_thread_to_host", copy).with("thread", "second");
-  experiment.add_case("second_thread_to_device", copy)
-      .with("thread", "second")
-      .with("direction", "to_device")
-      .with("bytes", 16 << 20);
-  experiment.add_case("second_thread_pinned", copy).with("thread", "second").with("memory", "pinned");
-  return experiment.run(argc, argv);
+  CONTROL("pinned_to_host", copy_behind_gate, "memory=pinned");
+  CONTROL("pinned_to_device", copy_behind_gate, "memory=pinned direction=to_device bytes=16777216");
+  CASE("{direction}_{bytes}", copy_behind_gate, "direction=to_host|to_device bytes=8|1048576|16777216");
+  CASE("second_thread_to_host", copy_behind_gate, "thread=second");
+  CASE("second_thread_to_device", copy_behind_gate, "thread=second direction=to_device bytes=16777216");
+  CASE("second_thread_pinned", copy_behind_gate, "thread=second memory=pinned");
+  share_process({copy_behind_gate});
 }

@@ -60,14 +60,11 @@ void make_pools(probe::state& state) {
   });
 }
 
-int main(int argc, char** argv) {
-  probe::experiment experiment("pool_address_space", "Each pool takes twice the GPU's size in address space");
-  experiment.add_number("cap_gib", 2, 1, 1024, "maxSize of the capped pool");
-  experiment.add_reading("reserved", probe::unit::bytes, "Address space added, to the nearest GiB");
-  experiment.add_reading("times_gpu_size", probe::unit::count,
-                         "The default pool's, in multiples of the GPU's memory");
+EXPERIMENT("pool_address_space", /*revision*/ 1, "Each pool takes twice the GPU's size in address space") {
+  number("cap_gib", 2, 1, 1024, "maxSize of the capped pool");
+  bytes("reserved", "Address space added, to the nearest GiB");
+  count("times_gpu_size", "The default pool's, in multiples of the GPU's memory");
 
-  experiment.add_control("known_mapping", NAMED(known_mapping));
-  experiment.add_case("pools", NAMED(make_pools));
-  return experiment.run(argc, argv);
+  CONTROL("known_mapping", known_mapping);
+  CASE("pools", make_pools);
 }

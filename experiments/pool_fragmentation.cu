@@ -86,35 +86,27 @@ void largest_request(probe::state& state) {
   state.record("largest_request", parts);
 }
 
-int main(int argc, char** argv) {
-  using probe::unit;
-  probe::experiment experiment("pool_fragmentation",
-                               "A pool is not defragmented while its frees are pending");
-  experiment.add_number("arena_mib", 2560, 0, 1 << 20,
-                        "The pool's cap; 0 is the default pool on the whole card");
-  experiment.add_number("request", 12, 1, 80, "The last allocation, in fortieths of the arena");
-  experiment.add_choice("pending", {"both_frees", "last_free", "none"},
-                        "The frees that wait behind a kernel");
-  experiment.add_choice("workaround", {"none", "synchronize"}, "Synchronize after the last free");
-  experiment.add_reading("reserved", unit::bytes, "Held by the pool");
-  experiment.add_reading("used", unit::bytes, "Allocated from the pool");
-  experiment.add_reading("offset", unit::bytes, "Where the block starts in the pool's addresses");
-  experiment.add_reading("size", unit::bytes, "The block's size");
-  experiment.add_reading("last_allocation", unit::outcome, "What the last allocation did");
-  experiment.add_reading("largest_request", unit::count, "The most fortieths it can get; 25 are free");
+EXPERIMENT("pool_fragmentation", /*revision*/ 1, "A pool is not defragmented while its frees are pending") {
+  number("arena_mib", 2560, 0, 1 << 20, "The pool's cap; 0 is the default pool on the whole card");
+  number("request", 12, 1, 80, "The last allocation, in fortieths of the arena");
+  choice("pending", "both_frees|last_free|none", "The frees that wait behind a kernel");
+  choice("workaround", "none|synchronize", "Synchronize after the last free");
+  bytes("reserved", "Held by the pool");
+  bytes("used", "Allocated from the pool");
+  bytes("offset", "Where the block starts in the pool's addresses");
+  bytes("size", "The block's size");
+  outcome("last_allocation", "What the last allocation did");
+  count("largest_request", "The most fortieths it can get; 25 are free");
 
-  experiment.add_control("fits_the_hole", NAMED(one_request)).with("request", 9);
-  experiment.add_control("over_the_cap", NAMED(one_request)).with("request", 26).with("pending", "none");
-  experiment.add_case("busy", NAMED(one_request));
-  experiment.add_case("last_free_pending", NAMED(one_request)).with("pending", "last_free");
-  experiment.add_case("idle", NAMED(one_request)).with("pending", "none");
-  experiment.add_case("synchronize_after_free", NAMED(one_request)).with("workaround", "synchronize");
-  experiment.add_case("largest_busy", NAMED(largest_request));
-  experiment.add_case("largest_idle", NAMED(largest_request)).with("pending", "none");
-  experiment.add_case("whole_card_busy", NAMED(one_request)).with("arena_mib", 0).opt_in();
-  experiment.add_case("whole_card_idle", NAMED(one_request))
-      .with("arena_mib", 0)
-      .with("pending", "none")
-      .opt_in();
-  return experiment.run(argc, argv);
+  CONTROL("fits_the_hole", one_request, "request=9");
+  CONTROL("over_the_cap", one_request, "request=26 pending=none");
+  CASE("busy", one_request);
+  CASE("last_free_pending", one_request, "pending=last_free");
+  CASE("idle", one_request, "pending=none");
+  CASE("synchronize_after_free", one_request, "workaround=synchronize");
+  CASE("largest_busy", largest_request);
+  CASE("largest_idle", largest_request, "pending=none");
+  OPT_IN_CASE("whole_card_busy", one_request, "arena_mib=0");
+  OPT_IN_CASE("whole_card_idle", one_request, "arena_mib=0 pending=none");
+  share_process({one_request, largest_request});
 }

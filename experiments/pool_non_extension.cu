@@ -67,41 +67,30 @@ void grid_of_pairs(probe::state& state) {
   }
 }
 
-int main(int argc, char** argv) {
-  using probe::unit;
-  probe::experiment experiment("pool_non_extension", "A pool does not extend a block whose free is pending");
-  experiment.add_number("arena_mib", 2560, 0, 1 << 20,
-                        "The pool's cap; 0 is the default pool on the whole card");
-  experiment.add_number("first", 25, 1, 39, "The first allocation, in fortieths of the arena");
-  experiment.add_number("second", 30, 1, 80, "The second allocation, in fortieths of the arena");
-  experiment.add_choice("stream", {"busy", "idle"}, "Whether a kernel is running ahead of the free");
-  experiment.add_choice("workaround", {"none", "synchronize", "reserve"},
-                        "Synchronize after the free, or allocate and free 99 % at the start");
-  experiment.add_reading("idle_in_pool", unit::bytes, "Held by the pool, with nothing allocated");
-  experiment.add_reading("request", unit::bytes, "Size of the second allocation");
-  experiment.add_reading("shortfall", unit::bytes, "How much more than the pool holds that is");
-  experiment.add_reading("second_allocation", unit::outcome, "What the second allocation did");
-  experiment.add_reading("growth", unit::bytes, "How much the pool grew for it");
-  experiment.add_reading("growth_beyond_shortfall", unit::bytes, "Growth that was not needed");
+EXPERIMENT("pool_non_extension", /*revision*/ 1, "A pool does not extend a block whose free is pending") {
+  number("arena_mib", 2560, 0, 1 << 20, "The pool's cap; 0 is the default pool on the whole card");
+  number("first", 25, 1, 39, "The first allocation, in fortieths of the arena");
+  number("second", 30, 1, 80, "The second allocation, in fortieths of the arena");
+  choice("stream", "busy|idle", "Whether a kernel is running ahead of the free");
+  choice("workaround", "none|synchronize|reserve",
+         "Synchronize after the free, or allocate and free 99 % at the start");
+  bytes("idle_in_pool", "Held by the pool, with nothing allocated");
+  bytes("request", "Size of the second allocation");
+  bytes("shortfall", "How much more than the pool holds that is");
+  outcome("second_allocation", "What the second allocation did");
+  bytes("growth", "How much the pool grew for it");
+  bytes("growth_beyond_shortfall", "Growth that was not needed");
 
-  experiment.add_control("fits_twice", NAMED(one_pair)).with("first", 10).with("second", 10);
-  experiment.add_control("over_the_cap", NAMED(one_pair)).with("second", 41).with("stream", "idle");
-  const int pairs[][2] = {{25, 30}, {20, 21}, {21, 20}, {35, 30}, {19, 20}};
-  for (const std::string stream : {"busy", "idle"}) {
-    for (const auto& [first, second] : pairs) {
-      const std::string name = stream + "_" + std::to_string(first) + "_" + std::to_string(second);
-      experiment.add_case(name, NAMED(one_pair))
-          .with("first", first)
-          .with("second", second)
-          .with("stream", stream);
-    }
-    experiment.add_case("grid_" + stream, NAMED(grid_of_pairs)).with("stream", stream);
-    experiment.add_case("whole_card_" + stream, NAMED(one_pair))
-        .with("stream", stream)
-        .with("arena_mib", 0)
-        .opt_in();
+  CONTROL("fits_twice", one_pair, "first=10 second=10");
+  CONTROL("over_the_cap", one_pair, "second=41 stream=idle");
+  for (const std::string stream : {"stream=busy ", "stream=idle "}) {
+    for (const char* pair : {"first=25 second=30", "first=20 second=21", "first=21 second=20",
+                             "first=35 second=30", "first=19 second=20"})
+      CASE("{stream}_{first}_{second}", one_pair, stream + pair);
+    CASE("grid_{stream}", grid_of_pairs, stream);
+    OPT_IN_CASE("whole_card_{stream}", one_pair, stream + "arena_mib=0");
   }
-  experiment.add_case("synchronize_after_free", NAMED(one_pair)).with("workaround", "synchronize");
-  experiment.add_case("reserve_at_start", NAMED(one_pair)).with("workaround", "reserve");
-  return experiment.run(argc, argv);
+  CASE("synchronize_after_free", one_pair, "workaround=synchronize");
+  CASE("reserve_at_start", one_pair, "workaround=reserve");
+  share_process({one_pair, grid_of_pairs});
 }

@@ -8,6 +8,8 @@ void free_then_synchronize(probe::state& state) {
   probe::meter meter(state);
   probe::require_free(512 * probe::mib);
   const cudaMemPool_t pool = probe::default_pool(state);
+  std::uint64_t first_threshold = 0;
+  CHECK(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &first_threshold));
   if (state.number("threshold_mib") >= 0)
     probe::set_release_threshold(pool, state.number("threshold_mib") * probe::mib);
   const bool frees = state.word("block") == "freed";
@@ -35,18 +37,18 @@ void free_then_synchronize(probe::state& state) {
     CHECK(cudaStreamSynchronize(stream));
     CHECK(cudaMemPoolTrimTo(pool, 0));
   }
+  probe::set_release_threshold(pool, first_threshold);
 }
 
-int main(int argc, char** argv) {
-  probe::experiment experiment("pool_release_threshold",
-                               "The default pool gives everything back at each synchronization");
-  experiment.add_number("threshold_mib", -1, -1, 1 << 20, "The release threshold; -1 leaves it alone");
-  experiment.add_choice("block", {"freed", "live"}, "Whether the 256 MiB block is freed first");
-  experiment.add_reading("reserved", probe::unit::bytes, "Held by the pool");
+EXPERIMENT("pool_release_threshold", /*revision*/ 1,
+           "The default pool gives everything back at each synchronization") {
+  number("threshold_mib", -1, -1, 1 << 20, "The release threshold; -1 leaves it alone");
+  choice("block", "freed|live", "Whether the 256 MiB block is freed first");
+  bytes("reserved", "Held by the pool");
 
-  experiment.add_control("live_block", NAMED(free_then_synchronize)).with("block", "live");
-  experiment.add_case("default", NAMED(free_then_synchronize));
-  experiment.add_case("threshold_128", NAMED(free_then_synchronize)).with("threshold_mib", 128);
-  experiment.add_case("threshold_1024", NAMED(free_then_synchronize)).with("threshold_mib", 1024);
-  return experiment.run(argc, argv);
+  CONTROL("live_block", free_then_synchronize, "block=live");
+  CASE("default", free_then_synchronize);
+  CASE("threshold_128", free_then_synchronize, "threshold_mib=128");
+  CASE("threshold_1024", free_then_synchronize, "threshold_mib=1024");
+  share_process({free_then_synchronize});
 }

@@ -51,24 +51,18 @@ void leave_survivors(probe::state& state) {
   probe::doubt_if_crowded(state, meter, arena);
 }
 
-int main(int argc, char** argv) {
-  using probe::unit;
-  probe::experiment experiment("pool_survivors", "A few scattered blocks pin a whole pool");
-  experiment.add_number("arena_mib", 2560, 0, 1 << 20,
-                        "The pool's cap; 0 is the default pool on the whole card");
-  experiment.add_choice("survivors", {"scattered", "together", "own_pool"},
-                        "Where the blocks that stay are allocated");
-  experiment.add_reading("reserved_after_sync", unit::bytes, "Held by the pool after synchronizing");
-  experiment.add_reading("reserved_after_trim", unit::bytes, "Held by the pool after trimming it");
-  experiment.add_reading("live", unit::bytes, "Still allocated");
-  experiment.add_reading("device_memory_held", unit::bytes, "Not available to cudaMalloc or another process");
-  experiment.add_reading("largest_request", unit::count,
-                         "The most fortieths of the arena that one request gets");
-  experiment.add_reading("malloc_of_half", unit::outcome, "cudaMalloc of half the card");
+EXPERIMENT("pool_survivors", /*revision*/ 1, "A few scattered blocks pin a whole pool") {
+  number("arena_mib", 2560, 0, 1 << 20, "The pool's cap; 0 is the default pool on the whole card");
+  choice("survivors", "scattered|together|own_pool", "Where the blocks that stay are allocated");
+  bytes("reserved_after_sync", "Held by the pool after synchronizing");
+  bytes("reserved_after_trim", "Held by the pool after trimming it");
+  bytes("live", "Still allocated");
+  bytes("device_memory_held", "Not available to cudaMalloc or another process");
+  count("largest_request", "The most fortieths of the arena that one request gets");
+  outcome("malloc_of_half", "cudaMalloc of half the card");
 
-  experiment.add_control("together", NAMED(leave_survivors)).with("survivors", "together");
-  experiment.add_case("scattered", NAMED(leave_survivors));
-  experiment.add_case("own_pool", NAMED(leave_survivors)).with("survivors", "own_pool");
-  experiment.add_case("whole_card", NAMED(leave_survivors)).with("arena_mib", 0).opt_in();
-  return experiment.run(argc, argv);
+  CONTROL("together", leave_survivors, "survivors=together");
+  CASE("scattered", leave_survivors);
+  CASE("own_pool", leave_survivors, "survivors=own_pool");
+  OPT_IN_CASE("whole_card", leave_survivors, "arena_mib=0");
 }

@@ -53,25 +53,21 @@ void growing_frames(probe::state& state) {
   meter.total("after_limit_zero");
 }
 
-int main(int argc, char** argv) {
-  using probe::unit;
-  probe::experiment experiment("stack_reservation",
-                               "One thread's stack frame is reserved for every resident thread");
-  experiment.add_reading("resident_threads", unit::count, "SMs times the threads that each can hold");
-  experiment.add_reading("first_limit", unit::bytes, "The stack limit that a context starts with");
-  experiment.add_reading("held", unit::bytes, "Held after one thread has used the frame");
-  experiment.add_reading("law", unit::bytes, "Frame beyond the first limit, times resident threads");
-  experiment.add_reading("per_stack_byte", unit::bytes, "Held for each byte of frame beyond the first limit");
-  experiment.add_reading("beyond_law", unit::bytes, "Held, less what the law gives");
-  experiment.add_reading("after_largest", unit::bytes, "Held after the largest frame");
-  experiment.add_reading("after_small_kernel", unit::bytes, "Held after a small kernel has followed it");
-  experiment.add_reading("returned_by_itself", unit::bytes, "Returned by then");
-  experiment.add_reading("after_first_limit", unit::bytes, "Held after setting the limit back");
-  experiment.add_reading("after_limit_zero", unit::bytes,
-                         "Held after setting it to 0, against a new context");
+EXPERIMENT("stack_reservation", /*revision*/ 1,
+           "One thread's stack frame is reserved for every resident thread") {
+  count("resident_threads", "SMs times the threads that each can hold");
+  bytes("first_limit", "The stack limit that a context starts with");
+  bytes("held", "Held after one thread has used the frame");
+  bytes("law", "Frame beyond the first limit, times resident threads");
+  bytes("per_stack_byte", "Held for each byte of frame beyond the first limit");
+  bytes("beyond_law", "Held, less what the law gives");
+  bytes("after_largest", "Held after the largest frame");
+  bytes("after_small_kernel", "Held after a small kernel has followed it");
+  bytes("returned_by_itself", "Returned by then");
+  bytes("after_first_limit", "Held after setting the limit back");
+  bytes("after_limit_zero", "Held after setting it to 0, against a new context");
 
-  experiment.add_meter_control();
-  experiment.add_control("small_frame", NAMED(small_frame));
-  experiment.add_case("growing_frames", NAMED(growing_frames));
-  return experiment.run(argc, argv);
+  meter_control();
+  CONTROL("small_frame", small_frame);
+  CASE("growing_frames", growing_frames);
 }

@@ -46,19 +46,16 @@ void one_at_a_time(probe::state& state) {
   meter.total("after_destroy");
 }
 
-int main(int argc, char** argv) {
-  using probe::unit;
-  probe::experiment experiment("stream_memory", "Streams cost device memory");
-  experiment.add_reading("held", unit::bytes, "Held with this many alive");
-  experiment.add_reading("cost_of_each", unit::bytes, "The last of those, for each one");
-  experiment.add_reading("after_destroy", unit::bytes, "Held after destroying them all");
-  experiment.add_reading("returned_by_destroy", unit::bytes, "Returned by that");
-  experiment.add_reading("after_second_round", unit::bytes, "Held after creating as many again");
-  experiment.add_reading("added_by_second_round", unit::bytes, "That, less the first round's peak");
+EXPERIMENT("stream_memory", /*revision*/ 1, "Streams cost device memory") {
+  bytes("held", "Held with this many alive");
+  bytes("cost_of_each", "The last of those, for each one");
+  bytes("after_destroy", "Held after destroying them all");
+  bytes("returned_by_destroy", "Returned by that");
+  bytes("after_second_round", "Held after creating as many again");
+  bytes("added_by_second_round", "That, less the first round's peak");
 
-  experiment.add_meter_control();
-  experiment.add_case("streams", NAMED(streams));
-  experiment.add_case("events", NAMED(events));
-  experiment.add_case("one_at_a_time", NAMED(one_at_a_time));
-  return experiment.run(argc, argv);
+  meter_control();
+  CASE("streams", streams);
+  CASE("events", events);
+  CASE("one_at_a_time", one_at_a_time);
 }

@@ -79,29 +79,24 @@ void release_beside_gate(probe::state& state) {
   });
 }
 
-int main(int argc, char** argv) {
-  using probe::unit;
-  probe::experiment experiment("vmm_sleep_wake",
-                               "Unmapping the weights leaves most of an engine's overhead behind");
-  experiment.add_choice("release", {"cuMemUnmap", "cudaFree", "synchronize_first"},
-                        "How a block is released beside a gate");
-  experiment.add_reading("awake", unit::bytes, "Held beyond the context, with 256 MiB of weights");
-  experiment.add_reading("unmap_weights", unit::bytes, "Change on unmapping the weights");
-  experiment.add_reading("left_after_unmap", unit::bytes, "Held after only that");
-  experiment.add_reading("destroy_graph", unit::bytes, "Change on destroying a graph of 10,000 nodes");
-  experiment.add_reading("destroy_streams", unit::bytes, "Change on destroying 256 streams");
-  experiment.add_reading("destroy_cublas", unit::bytes, "Change on destroying the cuBLAS handle");
-  experiment.add_reading("restore_stack_limit", unit::bytes,
-                         "Change on setting the stack limit back from 4 KiB");
-  experiment.add_reading("left_asleep", unit::bytes, "Held beyond the context after all of them");
-  experiment.add_reading("weights", unit::outcome, "Every weight after waking, at its old address");
-  experiment.add_reading("order", unit::outcome, "overlap, serialized or host_waited");
+EXPERIMENT("vmm_sleep_wake", /*revision*/ 1,
+           "Unmapping the weights leaves most of an engine's overhead behind") {
+  choice("release", "cuMemUnmap|cudaFree|synchronize_first", "How a block is released beside a gate");
+  bytes("awake", "Held beyond the context, with 256 MiB of weights");
+  bytes("unmap_weights", "Change on unmapping the weights");
+  bytes("left_after_unmap", "Held after only that");
+  bytes("destroy_graph", "Change on destroying a graph of 10,000 nodes");
+  bytes("destroy_streams", "Change on destroying 256 streams");
+  bytes("destroy_cublas", "Change on destroying the cuBLAS handle");
+  bytes("restore_stack_limit", "Change on setting the stack limit back from 4 KiB");
+  bytes("left_asleep", "Held beyond the context after all of them");
+  outcome("weights", "Every weight after waking, at its old address");
+  outcome("order", "overlap, serialized or host_waited");
 
-  experiment.add_meter_control();
-  experiment.add_control("synchronize_first", NAMED(release_beside_gate))
-      .with("release", "synchronize_first");
-  experiment.add_case("sleep_and_wake", NAMED(sleep_and_wake));
-  experiment.add_case("unmap", NAMED(release_beside_gate));
-  experiment.add_case("free", NAMED(release_beside_gate)).with("release", "cudaFree");
-  return experiment.run(argc, argv);
+  meter_control();
+  CONTROL("synchronize_first", release_beside_gate, "release=synchronize_first");
+  CASE("sleep_and_wake", sleep_and_wake);
+  CASE("unmap", release_beside_gate);
+  CASE("free", release_beside_gate, "release=cudaFree");
+  share_process({release_beside_gate});
 }

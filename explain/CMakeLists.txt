@@ -1,7 +1,7 @@
 add_job(accounting nlohmann_json::nlohmann_json)
 set_target_properties(accounting PROPERTIES POSITION_INDEPENDENT_CODE ON)
 add_job(command accounting corpus)
-target_compile_options(command PRIVATE -O0)
+compile_quickly(command)
 
 configure_file(include/cumemlab.h ${PROJECT_BINARY_DIR}/include/cumemlab.h COPYONLY)
 
@@ -17,7 +17,7 @@ if(NOT CUPTI_INCLUDE_DIR OR NOT CUPTI_LIBRARY)
 endif()
 
 add_job(tracer accounting Threads::Threads ${CMAKE_DL_LIBS})
-target_include_directories(tracer PUBLIC include)
+target_include_directories(tracer PUBLIC include ${PROJECT_SOURCE_DIR}/experiments)
 target_include_directories(tracer SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${CUPTI_INCLUDE_DIR})
 cmake_path(GET CUPTI_LIBRARY PARENT_PATH cupti_folder)
 target_compile_definitions(tracer PRIVATE CUMEMLAB_CUPTI_FOLDER="${cupti_folder}")

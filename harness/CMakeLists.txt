@@ -7,13 +7,10 @@ add_job(accept check)
 add_job(report check)
 add_job(run report search)
 add_job(bug run)
-target_compile_definitions(support PUBLIC CUMEMLAB_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(corpus PRIVATE CUMEMLAB_WHEEL=$<IF:$<BOOL:${SKBUILD}>,true,false>)
 target_link_libraries(support PRIVATE CLI11::CLI11 $<IF:$<TARGET_EXISTS:pugixml::static>,pugixml::static,pugixml::pugixml>)
-set_source_files_properties(support/command_line.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O0)
-# Only the others see a whole fleet's readings. Optimizing these would double the time to build them.
-foreach(job search accept report run bug)
-  target_compile_options(${job} PRIVATE -O0)
-endforeach()
+set_source_files_properties(support/command_line.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS $<$<CONFIG:Release>:-Og>)
+compile_quickly(search accept report run bug)
 
 set(commit_source ${CMAKE_CURRENT_BINARY_DIR}/commit.cpp)
 add_custom_target(commit BYPRODUCTS ${commit_source} VERBATIM COMMAND ${CMAKE_COMMAND}
@@ -21,4 +18,5 @@ add_custom_target(commit BYPRODUCTS ${commit_source} VERBATIM COMMAND ${CMAKE_CO
 add_executable(cumemlab main.cpp ${commit_source})
 add_dependencies(cumemlab commit)
 target_link_libraries(cumemlab PRIVATE accept bug command)
+compile_quickly(cumemlab)
 set_target_properties(cumemlab PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin UNITY_BUILD OFF)

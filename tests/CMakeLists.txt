@@ -32,4 +32,21 @@ set_tests_properties(python.explain_gpu PROPERTIES RESOURCE_LOCK gpu)
 if(CUMEMLAB_BUILD_EXPERIMENTS)
   add_executable(neighbour gpu/neighbour.cu)
   target_link_libraries(neighbour PRIVATE cumemlab_warnings)
+
+  add_executable(released_tutorial released/pitched_rows.cu)
+  target_link_libraries(released_tutorial PRIVATE probe)
+  add_test(NAME probe.released_tutorial COMMAND released_tutorial --describe)
+  set_tests_properties(probe.released_tutorial PROPERTIES LABELS probe PASS_REGULAR_EXPRESSION "\"revision\": 1,.*just_over")
+
+  # The stand-in has NVML's name, and takes the CUDA runtime's place too.
+  find_package(GTest REQUIRED)
+  add_library(stand_in_gpu SHARED probe/stand_in_gpu.cpp)
+  target_include_directories(stand_in_gpu SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+  set_target_properties(stand_in_gpu PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY probe)
+  add_executable(probe_tests probe/meter_test.cpp ../experiments/probe/meter.cpp ../experiments/probe/state.cpp)
+  target_include_directories(probe_tests PRIVATE ../experiments)
+  target_link_libraries(probe_tests PRIVATE stand_in_gpu fmt::fmt nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main
+    cumemlab_warnings ${CMAKE_DL_LIBS})
+  target_compile_options(probe_tests PRIVATE -O0)
+  gtest_discover_tests(probe_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS probe)
 endif()

@@ -54,6 +54,7 @@ json describe(const experiment& experiment) {
                                     {"opt_in", each.is_opt_in},
                                     {"parameters", parameters_of(experiment, each, {})},
                                     {"variables", each.variables}});
+    if (!each.process_group.empty()) description["cases"].back()["process_group"] = each.process_group;
   }
   return description;
 }
@@ -112,12 +113,13 @@ int experiment::run(int argc, char** argv) const {
   std::vector<std::string> case_names;
   for (const auto& each : cases) case_names.push_back(each.name);
 
-  std::string case_name;
+  std::vector<std::string> chosen;
   bool as_json = false;
   bool wants_description = false;
   settings overrides;
   auto* case_option =
-      app.add_option("--case", case_name, "Run this case alone")->check(CLI::IsMember(case_names));
+      app.add_option("--case", chosen, "Run this case alone; repeat for several in one process")
+          ->check(CLI::IsMember(case_names));
   app.add_flag("--json", as_json, "Print one JSON object a line")->needs(case_option);
   app.add_flag("--describe", wants_description, "Print the parameters, readings and cases as JSON");
   for (const auto& parameter : parameters) {
@@ -142,8 +144,13 @@ int experiment::run(int argc, char** argv) const {
     std::cout << describe(*this).dump(2) << "\n";
     return 0;
   }
-  if (case_name.empty()) return run_default_cases(*this, overrides);
-  return run_case(*this, *std::ranges::find(cases, case_name, &case_description::name), overrides, as_json);
+  if (chosen.empty()) return run_default_cases(*this, overrides);
+  for (const std::string& each : chosen) {
+    const int code =
+        run_case(*this, *std::ranges::find(cases, each, &case_description::name), overrides, as_json);
+    if (code != 0) return code;
+  }
+  return 0;
 }
 
 }  // namespace probe

@@ -33,6 +33,7 @@ struct case_description {
   bool is_opt_in = false;
   std::map<std::string, std::string> parameters;
   std::map<std::string, std::string> variables;
+  std::string process_group;  // Cases with the same one, if any, may run in one process.
 
   case_description& with(const std::string& parameter, long long value);
   case_description& with(const std::string& parameter, const std::string& word);
@@ -66,5 +67,53 @@ struct experiment {
   // Does what the command line asks, and returns the exit code.
   int run(int argc, char** argv) const;
 };
+
+// What the body of EXPERIMENT can say.
+class declarations {
+ public:
+  explicit declarations(experiment& declared) : declared_(declared) {}
+
+ protected:
+  void number(const char* name, long long value, long long minimum, long long maximum, const char* meaning);
+  // `words` is "first|second", and the first is the default.
+  void choice(const char* name, const char* words, const char* meaning);
+
+  void bytes(const char* name, const char* meaning) { declared_.add_reading(name, unit::bytes, meaning); }
+  void count(const char* name, const char* meaning) { declared_.add_reading(name, unit::count, meaning); }
+  void seconds(const char* name, const char* meaning) { declared_.add_reading(name, unit::seconds, meaning); }
+  void ratio(const char* name, const char* meaning) { declared_.add_reading(name, unit::ratio, meaning); }
+  void outcome(const char* name, const char* meaning) { declared_.add_reading(name, unit::outcome, meaning); }
+
+  void meter_control() { declared_.add_meter_control(); }
+  // The cases so far with these functions leave nothing behind that another of them could notice.
+  void share_process(std::initializer_list<void (*)(state&)> functions);
+
+  // Settings are "size=1|2 call=free CUDA_VARIABLE=x": a case for each combination, with "{size}" in its name
+  // standing for that value. A name in capitals is an environment variable.
+  void add_cases(case_description each, const std::string& settings);
+
+ private:
+  experiment& declared_;
+};
+
+#define CUMEMLAB_CASES(control, opt_in, name, function, settings, ...) \
+  add_cases({name, NAMED(function), control, opt_in, {}, {}, {}}, settings)
+// Each takes a name, a function, and optionally settings.
+#define CASE(...) CUMEMLAB_CASES(false, false, __VA_ARGS__, "", )
+#define CONTROL(...) CUMEMLAB_CASES(true, false, __VA_ARGS__, "", )
+#define OPT_IN_CASE(...) CUMEMLAB_CASES(false, true, __VA_ARGS__, "", )
+
+// Defines main(). A block of declarations follows it.
+#define EXPERIMENT(name, present_revision, title)                  \
+  struct experiment_declarations : probe::declarations {           \
+    explicit experiment_declarations(probe::experiment& declared); \
+  };                                                               \
+  int main(int argc, char** argv) {                                \
+    probe::experiment declared(name, title);                       \
+    declared.revision = present_revision;                          \
+    const experiment_declarations all(declared);                   \
+    return declared.run(argc, argv);                               \
+  }                                                                \
+  experiment_declarations::experiment_declarations(probe::experiment& declared) : declarations(declared)
 
 }  // namespace probe

@@ -34,8 +34,10 @@ std::string explain(cudaError_t status, int api_version) {
       return "no NVIDIA GPU is visible; if there is one, check CUDA_VISIBLE_DEVICES and the container's "
              "devices";
     case cudaErrorSystemDriverMismatch:
-      return "libcuda does not match the kernel module; a user-mode driver must not be older than the "
-             "module, and a driver upgrade needs a reboot";
+      return "libcuda does not match the kernel module; a driver upgrade needs a reboot, and a user-mode "
+             "driver "
+             "must be newer than the module and accept its branch as a base, as NVIDIA's table of forward "
+             "compatibility shows";
     case cudaErrorCompatNotSupportedOnDevice:
       return "this GPU has no forward compatibility, which is for data-centre GPUs; install the whole "
              "driver instead";

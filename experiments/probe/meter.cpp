@@ -21,9 +21,28 @@ long long device_used() {
 
 double in_mib(long long bytes) { return static_cast<double>(bytes) / mib; }
 
+bool has_attribute(int attribute) {
+  int value = 0;
+  const bool answered =
+      cudaDeviceGetAttribute(&value, static_cast<cudaDeviceAttr>(attribute), 0) == cudaSuccess;
+  if (!answered) cudaGetLastError();
+  return answered && value != 0;
+}
+
 }  // namespace
 
-meter::meter(state& state) : state_(state), occupied_at_start_(nvml_.device_used().value_or(0) > idle_limit) {
+bool mps_enabled() { return has_attribute(133); }  // cudaDevAttrMpsEnabled, which CUDA 12.2's header lacks.
+
+bool shares_host_memory() {
+  return has_attribute(cudaDevAttrIntegrated) ||
+         has_attribute(cudaDevAttrPageableMemoryAccessUsesHostPageTables);
+}
+
+meter::meter(state& state) : state_(state) {
+  // Only a process's first meter comes before its context. What the MPS server or the host holds is no
+  // company.
+  static const bool occupied = !mps_ && !shares_host_memory() && nvml_.device_used().value_or(0) > idle_limit;
+  occupied_at_start_ = occupied;
   const cudaError_t context = cudaFree(nullptr);
   if (context == cudaErrorMemoryAllocation) state::skip("too little device memory is free for a context");
   CHECK(context);
@@ -37,14 +56,15 @@ meter::meter(state& state) : state_(state), occupied_at_start_(nvml_.device_used
 void meter::calibrate() {
   constexpr long long known = 14 * mib;
   require_free(known);
-  auto before = nvml_.processes();
+  auto before = processes();
   const auto during = [&] {
     const device_buffer<char> buffer(known);
-    return nvml_.processes();
+    return processes();
   }();
-  auto after = nvml_.processes();
-  for (const auto& [pid, bytes] : during) {
-    const bool followed = bytes - before[pid] == known && bytes - after[pid] == known;
+  auto after = processes();
+  if (!before || !during || !after) return;
+  for (const auto& [pid, bytes] : *during) {
+    const bool followed = bytes - (*before)[pid] == known && bytes - (*after)[pid] == known;
     if (followed && (!own_pid_ || pid == static_cast<unsigned>(getpid()))) own_pid_ = pid;
   }
 }
@@ -54,13 +74,14 @@ long long meter::read() {
   if (const std::optional<long long> ours = own()) {
     const long long foreign = used - *ours;
     if (foreign_ && foreign != *foreign_) {
-      state_.doubt(
-          fmt::format("another process disturbed the meter: memory that is not ours moved by {:+.2f} MiB",
-                      in_mib(foreign - *foreign_)));
+      state_.doubt(fmt::format("{} disturbed the meter: memory that is not ours moved by {:+.2f} MiB",
+                               suspect(), in_mib(foreign - *foreign_)));
     }
     foreign_ = foreign;
   } else if (has_company()) {
     state_.doubt("another process is on the GPU, and NVML cannot tell its memory from ours");
+  } else if (own_pid_ || (mps_ && !processes())) {
+    state_.doubt("NVML did not answer, so another process's memory could not be told from ours");
   }
   previous_ = used;
   return used - zero_;
@@ -87,7 +108,8 @@ long long meter::total(const std::string& reading) {
 void meter::absolute(const std::string& reading) {
   read();
   if (has_company() || foreign_.value_or(0) > idle_limit) {
-    state_.doubt("another process holds device memory, which a device-wide figure would count as ours");
+    state_.doubt((mps_ ? "the MPS server" : suspect()) +
+                 " holds device memory, which a device-wide figure would count as ours");
   }
   state_.record(reading, previous_);
 }
@@ -97,11 +119,29 @@ void meter::expect_managed_memory() {
   own_pid_.reset();
 }
 
-bool meter::has_company() const { return occupied_at_start_ || nvml_.processes().size() > 1; }
+bool meter::has_company() const {
+  const auto listed = processes();
+  return occupied_at_start_ || (listed && listed->size() > 1) || (mps_ && nvml_.processes().size() > 1);
+}
 
 std::optional<long long> meter::own() const {
-  if (!own_pid_) return std::nullopt;
-  return nvml_.processes()[*own_pid_];
+  const auto listed = own_pid_ ? processes() : std::nullopt;
+  if (!listed || !listed->contains(*own_pid_) || listed->at(*own_pid_) < 0) return std::nullopt;
+  return listed->at(*own_pid_);
+}
+
+// The MPS server's entry follows every client's allocations, so it must not pass for ours.
+std::optional<std::map<unsigned, long long>> meter::processes() const {
+  const auto listed = nvml_.process_list(mps_);
+  if (!listed) return std::nullopt;
+  std::map<unsigned, long long> bytes;
+  for (const nvml_process& each : *listed) bytes[each.pid] += each.used;
+  return bytes;
+}
+
+std::string meter::suspect() const {
+  return shares_host_memory() && !has_company() ? "the host, which shares this GPU's memory,"
+                                                : "another process";
 }
 
 void require_free(long long bytes) {

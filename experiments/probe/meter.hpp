@@ -8,6 +8,10 @@
 
 namespace probe {
 
+bool mps_enabled();
+// As GH200, GB10 and Jetson do. What the host uses can then move the device's free memory.
+bool shares_host_memory();
+
 // Reads device memory with cudaMemGetInfo. That figure counts every process on the GPU, so each read is
 // checked against NVML's figure for this process: if the difference moves, the case is inconclusive.
 class meter {
@@ -33,10 +37,13 @@ class meter {
 
  private:
   void calibrate();
+  std::optional<std::map<unsigned, long long>> processes() const;
+  std::string suspect() const;
 
   state& state_;
   nvml nvml_;
-  bool occupied_at_start_;
+  bool mps_ = mps_enabled();
+  bool occupied_at_start_ = false;
   std::optional<unsigned> own_pid_;
   std::optional<long long> foreign_;
   long long zero_ = 0;

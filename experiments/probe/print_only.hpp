@@ -30,42 +30,6 @@ struct state {
   void skip(const std::string& reason) { throw std::runtime_error(reason); }
 };
 
-// Device 0 as NVML counts, which is CUDA's on a machine with one GPU.
-struct nvml {
-  void *library = dlopen("libnvidia-ml.so.1", RTLD_LAZY), *device = nullptr;
-  template <typename... Arguments>
-  int call(const char* name, Arguments... arguments) const {
-    if (library == nullptr) throw std::runtime_error("there is no NVML");
-    return reinterpret_cast<int (*)(Arguments...)>(dlsym(library, name))(arguments...);
-  }
-  nvml() {
-    int count = 0;
-    CHECK(cudaGetDeviceCount(&count));  // Starts the driver, which takes a few MiB without any context.
-    CHECK(call("nvmlInit_v2")), CHECK(call("nvmlDeviceGetHandleByIndex_v2", 0, &device));
-  }
-  std::optional<long long> device_used() const {
-    long long version_total_reserved_free_used[5] = {40 | 2 << 24};
-    return CHECK(call("nvmlDeviceGetMemoryInfo_v2", device, version_total_reserved_free_used)),
-           version_total_reserved_free_used[4];
-  }
-  std::optional<long long> device_used_v1() const {
-    long long total_free_used[3] = {};
-    return CHECK(call("nvmlDeviceGetMemoryInfo", device, total_free_used)), total_free_used[2];
-  }
-  std::optional<long long> process_used() const {
-    struct {
-      int pid;
-      long long used, instances;
-    } list[64] = {};
-    unsigned count = 64;
-    CHECK(call("nvmlDeviceGetComputeRunningProcesses_v3", device, &count, list));
-    for (const auto& each : list) {
-      if (each.pid == getpid()) return each.used;
-    }
-    return std::nullopt;
-  }
-};
-
 struct meter {
   probe::state& out;
   long long start = 0, last = 0;
@@ -82,9 +46,13 @@ struct meter {
   long long total(const std::string& name) { return out.record(name, read()), last - start; }
   void absolute(const std::string& name) { out.record(name, read() + start); }
   void expect_managed_memory() {}
-  std::optional<long long> own() const { return nvml().process_used(); }
+  std::optional<long long> own() const { return nvml().processes()[getpid()]; }
   bool has_company() const { return false; }
 };
+
+inline bool mps_enabled() { return false; }
+
+inline bool shares_host_memory() { return false; }
 
 inline void require_free(long long) {}
 

@@ -46,7 +46,7 @@ template <typename Value>
 void state::print(const std::string& reading, const Value& value, const std::string& text) const {
   const reading_description& description = declared(reading);
   if (json_) {
-    std::cout << nlohmann::json{
+    std::cout << nlohmann::ordered_json{
         {"reading", reading}, {"unit", unit_name(description.unit)}, {"value", value}};
   } else {
     std::cout << fmt::format("  {:<40} {:>16}  {}", reading, text, description.meaning);
@@ -80,7 +80,8 @@ void state::skip(const std::string& reason) { throw case_skipped(reason); }
 
 void state::note(const std::string& key, const std::string& text) const {
   if (json_) {
-    std::cout << nlohmann::json{{key, text}}.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+    std::cout << nlohmann::ordered_json{{key, text}}.dump(-1, ' ', false,
+                                                          nlohmann::ordered_json::error_handler_t::replace);
   } else {
     std::cout << "  (" << key << ": " << text << ")";
   }

@@ -1,5 +1,6 @@
 // Prints what CUDA and NVML know of device 0 as one JSON object, without creating a context. It is a
 // program of its own so that cumemlab never loads a driver, and can ask about several.
+// With --hold it only starts the driver, and answers each line of its input with the bytes in use.
 
 #include <cuda_runtime.h>
 #include <dlfcn.h>
@@ -10,9 +11,8 @@
 #include <nlohmann/json.hpp>
 
 #include "probe/check.hpp"
-#include "probe/driver_api.hpp"
 #include "probe/loaded_driver.hpp"
-#include "probe/nvml.hpp"
+#include "probe/meter.hpp"
 
 namespace {
 
@@ -36,13 +36,6 @@ std::string kernel_module_flavour() {
   return line.find("Open Kernel Module") != std::string::npos ? "open" : "proprietary";
 }
 
-bool mps_enabled() {
-  constexpr int mps_attribute = 133;  // CU_DEVICE_ATTRIBUTE_MPS_ENABLED, which CUDA 12.2's header lacks.
-  int enabled = 0;
-  const auto query = probe::driver_function<int(int*, int, int)>("cuDeviceGetAttribute");
-  return query(&enabled, mps_attribute, 0) == 0 && enabled != 0;
-}
-
 std::string uuid_of(const cudaDeviceProp& device) {
   std::string text;
   for (const char byte : device.uuid.bytes) text += fmt::format("{:02x}", static_cast<unsigned char>(byte));
@@ -61,7 +54,8 @@ void add_device(nlohmann::json& facts) {
                 {"kernel_module", nvml.kernel_module_version().value_or("unknown")},
                 {"kernel_module_flavour", kernel_module_flavour()},
                 {"mig", nvml.mig_enabled()},
-                {"mps", mps_enabled()},
+                {"mps", probe::mps_enabled()},
+                {"shares_host_memory", probe::shares_host_memory()},
                 {"display", nvml.display_active()},
                 {"used_bytes", nvml.device_used().value_or(-1)},
                 {"processes", nvml.processes().size()}});
@@ -69,8 +63,16 @@ void add_device(nlohmann::json& facts) {
 
 }  // namespace
 
-int main() try {
+int main(int argc, char** argv) try {
   const probe::loaded_driver driver = probe::load_driver();
+  if (argc > 1 && std::string_view(argv[1]) == "--hold") {
+    // Where NVML lists it, or cannot show what it keeps alive, it could disturb the experiments.
+    const probe::nvml nvml;
+    if (probe::mps_enabled() || probe::shares_host_memory() || !nvml.processes().empty()) return 0;
+    for (std::string line; std::getline(std::cin, line) && nvml.device_used();)
+      std::cout << std::to_string(nvml.device_used().value_or(-1)) + '\n' << std::flush;
+    return 0;
+  }
   nlohmann::json facts{{"problem", driver.problem},
                        {"no_gpu", driver.no_gpu},
                        {"libcuda", driver.libcuda},

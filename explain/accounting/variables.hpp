@@ -7,6 +7,7 @@ constexpr const char* injection_variable = "CUDA_INJECTION64_PATH";
 constexpr const char* library_variable = "CUMEMLAB_EXPLAIN_LIBRARY";
 constexpr const char* folder_variable = "CUMEMLAB_EXPLAIN_FOLDER";
 constexpr const char* events_variable = "CUMEMLAB_EXPLAIN_EVENTS";
+constexpr const char* packaged_cupti_variable = "CUMEMLAB_EXPLAIN_PACKAGED_CUPTI";
 
 // A process writes <prefix><pid>-<random><suffix> in the folder.
 constexpr const char* file_prefix = "process-";

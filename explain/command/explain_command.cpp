@@ -45,7 +45,8 @@ explain::history load_journal(const fs::path& file) try {
 
 // Empty if the library can be injected.
 std::string obstacle(const installation& installed) {
-  if (!fs::exists(installed.tracer())) return "this cumemlab was built without CUPTI";
+  if (!fs::exists(installed.tracer()))
+    return "this cumemlab was built without CUPTI; install its wheel, or build it with a whole CUDA toolkit";
   settings inherited = own_variables();
   const std::string& injected = inherited[explain::injection_variable];
   if (injected.empty() || injected == inherited[explain::library_variable]) return "";
@@ -57,6 +58,13 @@ settings injection(const installation& installed, const fs::path& folder, bool w
                      {explain::library_variable, installed.tracer()},
                      {explain::folder_variable, fs::absolute(folder)}};
   if (with_events) variables[explain::events_variable] = "1";
+  std::error_code ignored;
+  for (const fs::path& packaged : packaged_library_folders(installed)) {
+    for (const fs::path& file : fs::directory_iterator(packaged, ignored)) {
+      if (file.filename().string().starts_with("libcupti.so."))
+        variables.emplace(explain::packaged_cupti_variable, file);
+    }
+  }
   return variables;
 }
 

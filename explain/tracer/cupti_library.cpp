@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <stdexcept>
 
+#include "accounting/variables.hpp"
 #include "tracer/caller.hpp"
 
 namespace cumemlab::explain {
@@ -44,6 +45,7 @@ std::vector<std::string> candidates() {
   std::vector<std::string> all;
   for (auto path = loaded.begin(); path != loaded.end() && all.empty(); ++path)
     all = in_python_packages(*path);
+  if (const char* packaged = std::getenv(packaged_cupti_variable)) all.emplace_back(packaged);
   const std::string name = "libcupti.so." + std::to_string(CUDA_VERSION / 1000);
   all.insert(all.end(), {name, CUMEMLAB_CUPTI_FOLDER "/" + name, "/usr/local/cuda/lib64/libcupti.so",
                          "/usr/local/cuda/extras/CUPTI/lib64/libcupti.so"});

@@ -1,7 +1,5 @@
 #include "tracer/driver_query_thread.hpp"
 
-#include <cuda.h>
-
 #include <array>
 #include <bit>
 #include <memory>
@@ -41,6 +39,7 @@ struct driver_query_thread::functions {
   BIND(is_capturing, cuStreamIsCapturing);
   BIND(exchange_capture_mode, cuThreadExchangeStreamCaptureMode);
 #undef BIND
+  void* device_uuid = dlsym(library, "cuDeviceGetUuid_v2");
 
   std::int64_t limit_of(CUlimit which) const {
     std::size_t bytes = 0;
@@ -109,7 +108,10 @@ std::optional<device_facts> driver_query_thread::facts_of(int device) {
     require(driver_->pci_address(address.data(), address.size(), device));
     require(driver_->device_attribute(&sm_count, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device));
     require(driver_->device_attribute(&threads, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, device));
-    return device_facts{name.data(), address.data(), std::int64_t{sm_count} * threads};
+    device_facts facts{name.data(), address.data(), std::int64_t{sm_count} * threads};
+    if (driver_->device_uuid != nullptr)
+      reinterpret_cast<decltype(cuDeviceGetUuid)*>(driver_->device_uuid)(&facts.uuid, device);
+    return facts;
   };
   return ask(query, 2s);
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cuda.h>
+
 #include <chrono>
 #include <condition_variable>
 #include <functional>
@@ -15,6 +17,7 @@ struct device_facts {
   std::string gpu;
   std::string pci_address;
   std::int64_t resident_threads = 0;
+  CUuuid uuid{};  // Under MIG, the instance's.
 };
 
 // Only what the program has used is asked about, since asking could create it.

@@ -3,77 +3,41 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-
-#include "tracer/system.hpp"
+#include <stdexcept>
 
 namespace cumemlab::explain {
-namespace {
-
-constexpr int nvml_insufficient_size = 7;
-constexpr unsigned long long not_available = ~0ULL;
-
-template <typename Function>
-void bind(Function*& pointer, void* library, const char* name) {
-  pointer = function_in<Function>(library, name);
-}
-
-}  // namespace
 
 meter::meter() {
-  void* library = dlopen("libnvidia-ml.so.1", RTLD_LAZY);
-  if (library == nullptr) throw std::runtime_error(std::string("NVML is missing: ") + dlerror());
-  bind(find_device_, library, "nvmlDeviceGetHandleByPciBusId_v2");
-  bind(list_processes_, library, "nvmlDeviceGetComputeRunningProcesses_v3");
+  if (nvml_.library == nullptr) throw std::runtime_error("NVML is missing: libnvidia-ml.so.1 does not load");
+  if (nvml_.start_status == 0) return;
+  const auto describe = reinterpret_cast<const char* (*)(int)>(nvml_.find("nvmlErrorString"));
+  throw std::runtime_error(std::string("NVML does not start: ") +
+                           (describe != nullptr ? describe(nvml_.start_status) : "no reason"));
+}
+
+void meter::before_first_context(int device, const std::string& pci_address, const CUuuid_st& uuid) {
+  probe::nvml gpu = nvml_;
+  if (!gpu.select(pci_address.c_str(), uuid))
+    throw std::runtime_error("NVML does not know the GPU, or its MIG instance, at " + pci_address);
   // The first version counts the driver's reserve as used, which a difference does not mind.
-  bind(memory_info_, library, "nvmlDeviceGetMemoryInfo");
-  if (const int status = function_in<int()>(library, "nvmlInit_v2")(); status != 0) {
-    throw std::runtime_error(std::string("NVML does not start: ") +
-                             function_in<const char*(int)>(library, "nvmlErrorString")(status));
-  }
-}
-
-std::optional<std::vector<meter::process>> meter::processes(void* device) const {
-  std::vector<process> list(32);
-  for (int attempt = 0; attempt < 4; ++attempt) {
-    auto count = static_cast<unsigned>(list.size());
-    const int status = list_processes_(device, &count, list.data());
-    if (status != 0 && status != nvml_insufficient_size) break;
-    list.resize(status == 0 ? count : 2 * std::max<std::size_t>(count, list.size()));
-    if (status == 0) return list;
-  }
-  return std::nullopt;
-}
-
-std::optional<std::int64_t> meter::used(void* device) const {
-  std::array<unsigned long long, 3> total_free_used{};
-  if (memory_info_(device, total_free_used.data()) != 0) return std::nullopt;
-  return static_cast<std::int64_t>(total_free_used[2]);
-}
-
-void meter::before_first_context(int device, const std::string& pci_address) {
-  void* handle = nullptr;
-  if (find_device_(pci_address.c_str(), &handle) != 0)
-    throw std::runtime_error("NVML does not know the GPU at " + pci_address);
-  devices_[device] = {handle, processes(handle).value_or(std::vector<process>{}), used(handle).value_or(0)};
+  devices_.insert_or_assign(device, device_meter{gpu, gpu.processes(), gpu.device_used_v1()});
 }
 
 void meter::after_first_context(int device) {
   device_meter& state = devices_.at(device);
   state.calibrated = true;
-  const std::vector<process> all = processes(state.handle).value_or(std::vector<process>{});
+  const auto all = state.nvml.process_list().value_or(std::vector<probe::nvml_process>{});
   std::vector<unsigned> appeared;
-  for (const process& each : all) {
-    const bool has_size = each.used != 0 && each.used != not_available;
-    if (has_size && std::ranges::count(all, each.pid, &process::pid) == 1 &&
-        std::ranges::count(state.others, each.pid, &process::pid) == 0) {
+  for (const probe::nvml_process& each : all) {
+    if (each.used > 0 && std::ranges::count(all, each.pid, &probe::nvml_process::pid) == 1 &&
+        !state.others.contains(each.pid)) {
       appeared.push_back(each.pid);
     }
   }
   const auto own = static_cast<unsigned>(getpid());
   if (appeared.size() == 1) state.pid = appeared.front();
   if (std::ranges::count(appeared, own) > 0) state.pid = own;
-  if (!state.pid && !used(state.handle)) throw std::runtime_error("NVML gives no memory figure for it");
+  if (!state.pid && !state.used_by_others) throw std::runtime_error("NVML gives no memory figure for it");
 }
 
 bool meter::is_calibrated(int device) const {
@@ -86,14 +50,14 @@ std::optional<std::int64_t> meter::read(int device) const {
   if (!is_calibrated(device)) return 0;
   const device_meter& state = devices_.at(device);
   if (!state.pid) {
-    const std::optional<std::int64_t> now = used(state.handle);
-    return now ? std::optional(*now - state.used_by_others) : std::nullopt;
+    const std::optional<std::int64_t> now = state.nvml.device_used_v1();
+    return now ? std::optional(*now - state.used_by_others.value_or(0)) : std::nullopt;
   }
-  const auto all = processes(state.handle);
+  const auto all = state.nvml.process_list();
   if (!all) return std::nullopt;
-  const auto own = std::ranges::find(*all, *state.pid, &process::pid);
+  const auto own = std::ranges::find(*all, *state.pid, &probe::nvml_process::pid);
   if (own == all->end()) return 0;
-  return own->used == not_available ? std::nullopt : std::optional(static_cast<std::int64_t>(own->used));
+  return own->used < 0 ? std::nullopt : std::optional<std::int64_t>(own->used);
 }
 
 }  // namespace cumemlab::explain

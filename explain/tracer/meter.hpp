@@ -4,7 +4,8 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <vector>
+
+#include "probe/nvml.hpp"
 
 namespace cumemlab::explain {
 
@@ -16,7 +17,7 @@ class meter {
 
   // These two surround the first context on a device. A container can hide process ids, so our entry in
   // NVML's list is known by appearing then. Failing that, the meter is the device's growth since then.
-  void before_first_context(int device, const std::string& pci_address);
+  void before_first_context(int device, const std::string& pci_address, const CUuuid_st& uuid);
   void after_first_context(int device);
 
   bool is_calibrated(int device) const;
@@ -25,26 +26,15 @@ class meter {
   std::optional<std::int64_t> read(int device) const;
 
  private:
-  struct process {
-    unsigned pid;
-    unsigned long long used;
-    unsigned gpu_instance;
-    unsigned compute_instance;
-  };
   struct device_meter {
-    void* handle = nullptr;
-    std::vector<process> others;
-    std::int64_t used_by_others = 0;
+    probe::nvml nvml;
+    std::map<unsigned, long long> others;
+    std::optional<std::int64_t> used_by_others;
     bool calibrated = false;
     std::optional<unsigned> pid;
   };
 
-  std::optional<std::vector<process>> processes(void* device) const;
-  std::optional<std::int64_t> used(void* device) const;
-
-  int (*find_device_)(const char*, void**) = nullptr;
-  int (*list_processes_)(void*, unsigned*, process*) = nullptr;
-  int (*memory_info_)(void*, unsigned long long*) = nullptr;
+  probe::nvml nvml_{std::nullopt};
   std::map<int, device_meter> devices_;
 };
 

@@ -16,7 +16,7 @@ void recorder::expect_context(int device) try {
   if (meter_.is_calibrated(device)) return;
   const std::optional<device_facts> facts = driver_.facts_of(device);
   if (!facts) return give_up(device, "the driver did not describe it");
-  meter_.before_first_context(device, facts->pci_address);
+  meter_.before_first_context(device, facts->pci_address, facts->uuid);
   devices_[device].measurable = true;
   devices_[device].facts = {device, facts->gpu, facts->resident_threads};
   devices_[device].unexplained = 0;  // There are no counters to ask for yet.

@@ -122,27 +122,25 @@ std::string generated_part(const bug_subject& subject) {
                      fmt::arg("tests", all_of(tests)), fmt::arg("steps", steps));
 }
 
-// The print-only forms, the probe headers that have no such form, and the experiment less its main().
-source_outline available_code(const fs::path& sources, const fs::path& experiment_file) {
-  std::vector<fs::path> files = with_included_headers(sources, sources / "probe/controls.hpp");
-  for (const fs::path& file : with_included_headers(sources, experiment_file)) {
-    if (std::ranges::find(files, file) == files.end()) files.push_back(file);
-  }
-  source_outline all = outline_of(read_text_file(sources / "probe/print_only.hpp"));
-  std::set<std::string> replaced{"main"};
-  for (const declaration& each : all.declarations) replaced.insert(each.name);
-  for (const fs::path& file : files) {
-    // A header with a .cpp file is the library's bookkeeping, which a reproducer does without.
-    if (fs::exists(fs::path(file).replace_extension(".cpp"))) continue;
-    const source_outline outline = outline_of(read_text_file(file));
-    all.opening_comment = outline.opening_comment;
-    all.system_includes.insert(all.system_includes.end(), outline.system_includes.begin(),
-                               outline.system_includes.end());
-    for (const declaration& each : outline.declarations) {
-      if (!replaced.contains(each.name)) all.declarations.push_back(each);
+// The NVML binding, the print-only forms, the probe headers that have no such form, and the experiment.
+std::vector<source_outline> available_code(const fs::path& sources, const fs::path& experiment_file) {
+  std::vector<fs::path> files{sources / "probe/nvml.hpp", sources / "probe/print_only.hpp"};
+  for (const fs::path& start : {sources / "probe/controls.hpp", experiment_file}) {
+    for (const fs::path& file : with_included_headers(sources, start)) {
+      // A header with a .cpp file is the library's bookkeeping, which a reproducer does without.
+      if (!fs::exists(fs::path(file).replace_extension(".cpp")) && std::ranges::count(files, file) == 0)
+        files.push_back(file);
     }
   }
-  return all;
+  std::vector<source_outline> outlines;
+  std::set<std::string> replaced{"main"};
+  for (const fs::path& file : files) {
+    auto& declarations = outlines.emplace_back(outline_of(read_text_file(file))).declarations;
+    std::erase_if(declarations, [&](const declaration& each) { return replaced.contains(each.name); });
+    if (file != files[1]) continue;
+    for (const declaration& each : declarations) replaced.insert(each.name);
+  }
+  return outlines;
 }
 
 // The helpers are set close, so that the eye goes to the experiment.
@@ -178,9 +176,12 @@ std::vector<std::string> build_command(const environment& environment,
 reproducer make_reproducer(const fs::path& sources, const bug_subject& subject) {
   const result& shown = *subject.judged->result;
   const fs::path file = sources / (shown.experiment.name + ".cu");
-  const source_outline available = available_code(sources, file);
+  const std::vector<source_outline> outlines = available_code(sources, file);
+  std::vector<declaration> available;
+  for (const source_outline& each : outlines)
+    std::ranges::copy(each.declarations, std::back_inserter(available));
   for (const experiment_case* each : {subject.shown_by, subject.control, subject.workaround}) {
-    if (each != nullptr && find_named(available.declarations, split(each->function, ':').back()) == nullptr) {
+    if (each != nullptr && find_named(available, split(each->function, ':').back()) == nullptr) {
       throw input_error(
           fmt::format("{} has no function {}, which the case {} was recorded with; record it again",
                       file.string(), each->function, each->name));
@@ -188,17 +189,21 @@ reproducer make_reproducer(const fs::path& sources, const bug_subject& subject) 
   }
   const std::string generated = generated_part(subject);
   std::set<std::string> includes{"#include <cstdlib>", "#include <sys/wait.h>", "#include <unistd.h>"};
-  includes.insert(available.system_includes.begin(), available.system_includes.end());
+  const std::vector<declaration> needed = needed_by(generated, available);
+  for (const source_outline& each : outlines) {
+    const auto is_needed = [&](const declaration& one) { return find_named(needed, one.name) != nullptr; };
+    if (&each == &outlines.back() || std::ranges::any_of(each.declarations, is_needed))
+      includes.insert(each.system_includes.begin(), each.system_includes.end());
+  }
 
   reproducer made{"", build_command(shown.environment, includes)};
   made.source = fmt::format(
       "{}\n// Build: {}\n// Run:   ./repro{}\n// Exits with 1 if it reproduced, 0 if it did not, and 2 "
       "if it could not run.\n\n"
       "{}\n\n{}{}",
-      available.opening_comment, joined(made.build_command, " "),
+      outlines.back().opening_comment, joined(made.build_command, " "),
       subject.workaround != nullptr ? " [--workaround]" : "",
-      joined({includes.begin(), includes.end()}, "\n"),
-      laid_out(needed_by(generated, available.declarations)), generated);
+      joined({includes.begin(), includes.end()}, "\n"), laid_out(needed), generated);
   return made;
 }
 

@@ -20,6 +20,14 @@ std::vector<std::filesystem::path> shipped_recordings(const installation& instal
   return files;
 }
 
+std::vector<experiment> as_recorded(const installation& installed, const std::string& name) {
+  std::vector<experiment> all;
+  for (const std::filesystem::path& file : shipped_recordings(installed)) {
+    if (file.stem() == name) all.push_back(load_results({file}).front().experiment);
+  }
+  return all;
+}
+
 }  // namespace
 
 std::vector<std::string> installed_experiments(const installation& installed) {
@@ -40,22 +48,34 @@ std::set<std::string> known_experiments(const installation& installed) {
   return names;
 }
 
+std::vector<std::string> listed_experiments(const installation& installed) {
+  if (std::vector<std::string> programs = installed_experiments(installed); !programs.empty())
+    return programs;
+  const std::set<std::string> recorded = known_experiments(installed);
+  return {recorded.begin(), recorded.end()};
+}
+
 std::vector<experiment> descriptions_of(const installation& installed, const std::string& name,
                                         int revision) {
   std::vector<experiment> all;
   try {
     all.push_back(describe_experiment(installed, name));
   } catch (const measurement_error&) {
-    for (const std::filesystem::path& file : shipped_recordings(installed)) {
-      if (file.stem() == name) all.push_back(load_results({file}).front().experiment);
-    }
+    all = as_recorded(installed, name);
   }
   std::erase_if(all, [&](const experiment& each) { return each.revision != revision; });
   return all;
 }
 
 experiment describe_experiment(const installation& installed, const std::string& name) {
-  const process_outcome outcome = run_process({{installed.experiments() / name, "--describe"}});
+  if (!std::filesystem::exists(installed.experiments() / name)) {
+    const std::vector<experiment> all = as_recorded(installed, name);
+    if (!all.empty())
+      return *std::ranges::max_element(
+          all, {}, [](const experiment& each) { return std::pair(each.revision, each.cases.size()); });
+  }
+  const process_outcome outcome =
+      run_process({{installed.experiments() / name, "--describe"}, variables_for_programs(installed)});
   if (outcome.end == process_end::not_started) {
     constexpr std::string_view complaint = "error while loading shared libraries: ";
     if (const std::size_t place = outcome.errors.find(complaint); place != std::string::npos) {

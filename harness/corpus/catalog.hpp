@@ -9,10 +9,12 @@
 
 namespace cumemlab {
 
-// In alphabetical order; empty in a build without CUDA.
+// In alphabetical order; empty in a build without CUDA, or for a machine with no GPU.
 std::vector<std::string> installed_experiments(const installation& installed);
+// Where there are none, the shipped recordings stand in for them.
+std::vector<std::string> listed_experiments(const installation& installed);
 
-// Those, and the ones that the shipped recordings are of.
+// Both the installed and the recorded ones.
 std::set<std::string> known_experiments(const installation& installed);
 
 // That revision as its program describes it, or failing that as the shipped recordings do; empty if neither
@@ -24,7 +26,7 @@ struct missing_library : measurement_error {
   using measurement_error::measurement_error;
 };
 
-// Asks the program, which needs no GPU to answer. Throws measurement_error.
+// Asks the program, which needs no GPU to answer, or else the newest recording. Throws measurement_error.
 experiment describe_experiment(const installation& installed, const std::string& name);
 
 }  // namespace cumemlab

@@ -2,6 +2,8 @@
 
 #include <filesystem>
 
+#include "support/text.hpp"
+
 namespace cumemlab {
 
 // Where cumemlab's other parts are.
@@ -20,5 +22,14 @@ struct installation {
 
 // CUMEMLAB_PREFIX, or else the folder above this program's.
 installation find_installation();
+
+// The Python of the environment that pip installed it in; else the first in PATH.
+std::string own_python(const installation& installed);
+
+// For a wheel: the folders of libraries that NVIDIA's Python packages have, which stand in for a toolkit's.
+std::vector<std::filesystem::path> packaged_library_folders(const installation& installed);
+
+// This process's variables, with those folders last in LD_LIBRARY_PATH.
+settings variables_for_programs(const installation& installed);
 
 }  // namespace cumemlab

@@ -22,7 +22,7 @@ process_outcome run_plots(const installation& installed, const std::string& pyth
 
 std::string find_python(const installation& installed) {
   // A distribution's packages serve its own Python, which need not be the first in PATH.
-  std::vector<std::string> candidates{"python3", "/usr/bin/python3"};
+  std::vector<std::string> candidates{own_python(installed), "/usr/bin/python3"};
   if (const auto chosen = environment_variable("CUMEMLAB_PYTHON")) {
     candidates = {fs::path(*chosen).has_parent_path() ? fs::absolute(*chosen).string() : *chosen};
   }

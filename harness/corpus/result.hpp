@@ -36,13 +36,14 @@ inline std::vector<std::string> names_of(run_status /*tag*/) {
   return {"completed", "skipped", "inconclusive", "error"};
 }
 
-// One process.
+// One run of a case.
 struct repetition {
   run_status status = run_status::completed;
   std::string reason;
   std::string meter;
   double seconds = 0;
   std::vector<reading> readings;
+  bool shared = false;  // Its process served other cases too, and `seconds` is its share.
 };
 
 struct experiment_case {
@@ -54,6 +55,7 @@ struct experiment_case {
   settings variables;
   settings overrides;                   // The parameters that --set changed.
   std::vector<repetition> repetitions;  // Empty if the case was not asked for.
+  std::string process_group;  // From the program: cases with the same one, if any, may run in one process.
 };
 
 // As a program describes itself, and with repetitions once it has run.

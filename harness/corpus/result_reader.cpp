@@ -31,9 +31,13 @@ std::string read_name(const json_node& node, std::string_view also_allowed = "")
 }
 
 repetition read_repetition(const json_node& node, const experiment& described) {
-  node.allow_keys({"status", "reason", "meter", "seconds", "readings"});
-  repetition run{node["status"].parsed(parse_enum<run_status>), node.text_or_empty("reason"),
-                 node.text_or_empty("meter"), node["seconds"].number()};
+  node.allow_keys({"status", "reason", "meter", "seconds", "readings", "shared"});
+  repetition run{node["status"].parsed(parse_enum<run_status>),
+                 node.text_or_empty("reason"),
+                 node.text_or_empty("meter"),
+                 node["seconds"].number(),
+                 {},
+                 node.flag("shared")};
   std::set<std::string> seen;
   for (const json_node& item : node["readings"].items()) {
     const reading& taken = run.readings.emplace_back(read_reading(item, "name"));
@@ -68,12 +72,17 @@ experiment read_experiment(const json_node& node, const std::string& name_key) {
         {read_name(item["name"]), item["unit"].parsed(parse_enum<unit>), item["meaning"].text()});
   }
   for (const json_node& item : node["cases"].items()) {
-    item.allow_keys(
-        {"name", "function", "control", "opt_in", "parameters", "variables", "overrides", "repetitions"});
-    experiment_case each{read_name(item["name"]),        read_name(item["function"], ":"),
-                         item.flag("control"),           item.flag("opt_in"),
-                         item.settings_of("parameters"), item.settings_of("variables"),
-                         item.settings_of("overrides")};
+    item.allow_keys({"name", "function", "control", "opt_in", "parameters", "variables", "overrides",
+                     "repetitions", "process_group"});
+    experiment_case each{read_name(item["name"]),
+                         read_name(item["function"], ":"),
+                         item.flag("control"),
+                         item.flag("opt_in"),
+                         item.settings_of("parameters"),
+                         item.settings_of("variables"),
+                         item.settings_of("overrides"),
+                         {},
+                         item.text_or_empty("process_group")};
     if (find_named(described.cases, each.name) != nullptr)
       item.fail(fmt::format("the case {} appears twice", each.name));
     if (name_key == "experiment") {

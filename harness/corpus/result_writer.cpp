@@ -40,6 +40,7 @@ json entry(const repetition& run) {
   if (!run.reason.empty()) object["reason"] = run.reason;
   if (!run.meter.empty()) object["meter"] = run.meter;
   object["seconds"] = run.seconds;
+  if (run.shared) object["shared"] = true;
   object["readings"] = entries(run.readings);
   return object;
 }

@@ -19,14 +19,18 @@ struct transcript {
   std::string unreadable;
 };
 
-transcript read_transcript(const std::string& output, const experiment& described) {
-  transcript read;
+// One for each case that began, of at most `cases`.
+std::vector<transcript> read_transcripts(const process_outcome& outcome, const experiment& described,
+                                         std::size_t cases) {
+  std::vector<transcript> all(1);
   std::set<std::string> seen;
   std::size_t number = 0;
   try {
-    for (const std::string& line : split(output, '\n')) {
+    for (const std::string& line : split(outcome.end == process_end::flooded ? "" : outcome.output, '\n')) {
       ++number;
       if (trimmed(line).empty()) continue;
+      if (all.size() < cases && all.back().notes.contains("completed")) all.emplace_back(), seen.clear();
+      transcript& read = all.back();
       const json_node node = json_node::parse(line, fmt::format("line {}", number));
       if (!node.has("reading")) {
         node.allow_keys({"libcuda", "meter", "inconclusive", "skipped", "error", "completed"});
@@ -41,9 +45,9 @@ transcript read_transcript(const std::string& output, const experiment& describe
       read.readings.push_back(std::move(taken));
     }
   } catch (const input_error& error) {
-    read.unreadable = error.what();
+    all.back().unreadable = error.what();
   }
-  return read;
+  return all;
 }
 
 std::pair<run_status, std::string> conclude(const process_outcome& outcome, transcript& read,
@@ -78,11 +82,32 @@ repetition run_case(const std::filesystem::path& program, const experiment& desc
   for (const auto& [name, text] : chosen.variables) request.variables[name] = text;
 
   const process_outcome outcome = run_process(request);
-  transcript read =
-      outcome.end == process_end::flooded ? transcript{} : read_transcript(outcome.output, described);
+  transcript read = read_transcripts(outcome, described, 1).front();
   const auto [status, reason] = conclude(outcome, read, target);
   return {status, without_private_names(reason.substr(0, 1000)), read.notes["meter"],
           std::round(outcome.seconds * 1000) / 1000, std::move(read.readings)};
+}
+
+std::vector<repetition> run_together(const std::filesystem::path& program, const experiment& described,
+                                     const std::vector<experiment_case*>& cases, const target& target) {
+  process_request request{{program, "--json"}, target.variables, target.time_limit};
+  for (const experiment_case* each : cases)
+    request.arguments.insert(request.arguments.end(), {"--case", each->name});
+  for (const auto& [name, text] : cases.front()->variables) request.variables[name] = text;
+
+  const process_outcome outcome = run_process(request);
+  std::vector<transcript> all = read_transcripts(outcome, described, cases.size());
+  const double share = std::round(outcome.seconds * 1000 / static_cast<double>(all.size())) / 1000;
+  std::vector<repetition> completed;
+  for (transcript& read : all) {
+    // How the process ended is the last case's doing.
+    if (conclude(&read == &all.back() ? outcome : process_outcome{}, read, target).first !=
+        run_status::completed)
+      break;
+    completed.push_back(
+        {run_status::completed, "", read.notes["meter"], share, std::move(read.readings), true});
+  }
+  return completed;
 }
 
 }  // namespace cumemlab

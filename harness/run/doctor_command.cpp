@@ -84,7 +84,7 @@ exit_code examine(const installation& installed, const target_options& options) 
   const std::size_t programs = installed_experiments(installed).size();
   list.add("experiments", programs > 0,
            programs > 0 ? fmt::format("{} in {}", programs, installed.experiments().string())
-                        : "none; install a CUDA toolkit and run ./quickstart build");
+                        : "none; ./quickstart build makes them, given a CUDA toolkit");
   expectations_by_name expected;
   attempt("expectations", [&] {
     expected = load_expectations(installed.expected());

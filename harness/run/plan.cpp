@@ -12,7 +12,7 @@ namespace cumemlab {
 namespace {
 
 std::vector<std::string> chosen_experiments(const installation& installed, const selection& wanted) {
-  std::vector<std::string> known = installed_experiments(installed);
+  std::vector<std::string> known = listed_experiments(installed);
   if (known.empty()) {
     throw measurement_error(
         fmt::format("there are no experiments in {}; was this cumemlab built without CUDA?",

@@ -109,11 +109,13 @@ exit_code run_and_judge(const installation& installed, run_options& options) {
     throw input_error("--resume needs the folder of the run, given with -o");
   const expectations_by_name expected = load_expectations(options.expected);
   if (!options.tags.empty()) {
-    std::ranges::copy(with_tags(options.tags, installed_experiments(installed), expected),
+    std::ranges::copy(with_tags(options.tags, listed_experiments(installed), expected),
                       std::back_inserter(options.selection.experiments));
   }
   const run_plan plan = plan_run(installed, options.selection);
   const std::vector<target> targets = prepare_targets(installed, options);
+  if (installed_experiments(installed).empty())
+    throw measurement_error("the experiments were not built, since there was no GPU; run ./quickstart build");
   const std::vector<result> results = measure(installed, targets, plan, options, expected);
   const std::vector<judgement> judgements = judge_all(results, expected, installed);
   document summary = check_document(judgements, review_peers(results), options.view);

@@ -9,7 +9,7 @@
 
 #include "corpus/result_file.hpp"
 #include "corpus/source_files.hpp"
-#include "run/case_run.hpp"
+#include "run/measurement.hpp"
 #include "support/file_io.hpp"
 
 namespace cumemlab {
@@ -107,27 +107,31 @@ std::vector<result> run_suite(const installation& installed, const std::vector<t
   std::size_t total = 0;
   for (const job& each : jobs) total += each.resumed ? 0 : each.planned->chosen.size() * options.repetitions;
 
+  const auto starting = [&](const experiment& measured, const experiment_case& next) {
+    std::size_t added = 0;
+    for (const experiment_case& each : measured.cases)
+      added += std::min<std::size_t>(each.repetitions.size(), options.repetitions);
+    callbacks.starting(done + added, total, measured.name + " " + case_id(next));
+  };
+
   std::vector<result> results;
+  std::optional<measurement> gpu;
   for (job& each : jobs) {
     experiment& measured = each.result.experiment;
-    const auto run_once = [&](experiment_case& chosen) {
-      callbacks.starting(done, total, measured.name + " " + case_id(chosen));
-      chosen.repetitions.push_back(
-          run_case(installed.experiments() / measured.name, measured, chosen, *each.target));
-    };
+    if (each.planned == &plan.front()) gpu.reset();
     if (!each.resumed) {
+      if (!gpu) gpu.emplace(installed, *each.target, starting);
       each.result.recorded_at = utc_now();
-      for (const std::size_t place : each.planned->chosen) {
-        for (int i = 0; i < options.repetitions; ++i, ++done) run_once(measured.cases[place]);
-      }
+      gpu->run_planned(measured, each.planned->chosen, options.repetitions);
       // Saved before it is judged, so that a mistake in expected/ cannot cost the measurement.
       save_result(each.result);
       const std::vector<std::string> changed = callbacks.changed_cases(each.result);
       for (experiment_case& chosen : measured.cases) {
         if (std::ranges::find(changed, case_id(chosen)) == changed.end()) continue;
-        while (chosen.repetitions.size() < repetitions_of_a_change) run_once(chosen);
+        while (chosen.repetitions.size() < repetitions_of_a_change) gpu->run_alone(measured, chosen);
       }
       if (!changed.empty()) save_result(each.result);
+      done += each.planned->chosen.size() * options.repetitions;
     }
     callbacks.finished(each.result, each.resumed);
     results.push_back(std::move(each.result));

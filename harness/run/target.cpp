@@ -68,7 +68,9 @@ std::string kernel_name() {
 json_node ask_gpu_info(const installation& installed, const settings& variables,
                        const target_options& options) {
   if (!fs::exists(installed.gpu_info())) {
-    throw measurement_error("this cumemlab was built without CUDA, so it can only read saved results");
+    throw measurement_error(
+        "this cumemlab was built without CUDA, so it can only read saved results; install its wheel, or "
+        "build it with nvcc in PATH");
   }
   const process_outcome outcome = run_process(
       {{installed.gpu_info()}, variables, std::chrono::duration<double>(options.seconds_allowed)});
@@ -116,7 +118,7 @@ std::vector<std::string> withheld_variables(const settings& inherited) {
 }
 
 target prepare_target(const installation& installed, const target_options& options) {
-  settings variables = own_variables();
+  settings variables = variables_for_programs(installed);
   const settings passed = passed_variables(options.passed_on, variables);
   for (const std::string& name : withheld_variables(variables)) variables.erase(name);
   for (const auto& [name, text] : passed) variables[name] = text;
@@ -137,7 +139,8 @@ target prepare_target(const installation& installed, const target_options& optio
                facts["used_bytes"].whole_number(),
                facts["processes"].whole_number(),
                facts["uuid"].text(),
-               std::chrono::duration<double>(options.seconds_allowed)};
+               std::chrono::duration<double>(options.seconds_allowed),
+               facts.flag("shares_host_memory")};
   if (!intended.empty() && ready.libcuda != intended) {
     throw measurement_error(
         fmt::format("{} was loaded in place of {}; is LD_PRELOAD set, or is it for another processor?",
@@ -159,7 +162,8 @@ target prepare_target(const installation& installed, const target_options& optio
 
 bool is_busy(const target& target) {
   constexpr std::int64_t idle_limit = 32 << 20;
-  return target.processes > 0 || target.used_bytes > idle_limit;
+  if (target.environment.mps) return target.processes > 1;  // The server is one.
+  return target.processes > 0 || (target.used_bytes > idle_limit && !target.shares_host_memory);
 }
 
 }  // namespace cumemlab

@@ -39,6 +39,7 @@ struct target {
   std::int64_t processes = 0;
   std::string uuid;  // For taking turns; it is never saved.
   std::chrono::duration<double> time_limit;
+  bool shares_host_memory = false;
 };
 
 // Throws no_gpu_error, measurement_error for a driver that does not work, and input_error.

@@ -15,7 +15,7 @@ struct list_options {
 };
 
 exit_code list_experiments(const installation& installed, const list_options& options) {
-  std::vector<std::string> names = installed_experiments(installed);
+  std::vector<std::string> names = listed_experiments(installed);
   if (names.empty()) tell("There are no experiments: this cumemlab was built without CUDA.");
   if (!names.empty() && (!options.search.empty() || !options.tags.empty())) {
     const expectations_by_name expected = load_expectations(installed.expected());

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <poll.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -26,8 +27,9 @@ constexpr int exit_not_started = 127;
 struct pipe_ends {
   std::array<int, 2> ends{-1, -1};
 
-  pipe_ends() {
-    if (pipe2(ends.data(), O_CLOEXEC) != 0)
+  explicit pipe_ends(bool both_ways = false) {
+    if ((both_ways ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data())
+                   : pipe2(ends.data(), O_CLOEXEC)) != 0)
       throw measurement_error(fmt::format("pipe: {}", std::strerror(errno)));
     // Where a standard stream was closed, a pipe gets its number, and would be lost in redirecting.
     for (int& end : ends) {
@@ -47,10 +49,10 @@ struct pipe_ends {
   }
 };
 
-[[noreturn]] void become(process_request request, int output, int errors) {
+[[noreturn]] void become(process_request request, int output, int errors, int input = -1) {
   const rlimit no_core_file{0, 0};
   setrlimit(RLIMIT_CORE, &no_core_file);
-  dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  dup2(input >= 0 ? input : open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   dup2(output, STDOUT_FILENO);
   dup2(errors, STDERR_FILENO);
 
@@ -82,6 +84,14 @@ bool read_ready(std::array<pollfd, 2>& pipes, process_outcome& outcome) {
     if (size == 0) pipe.fd = -1;
   }
   return true;
+}
+
+int end_keeper(pid_t keeper) {
+  kill(keeper, SIGTERM);
+  int status = 0;
+  while (waitpid(keeper, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status;
 }
 
 }  // namespace
@@ -126,10 +136,7 @@ process_outcome run_process(const process_request& request) {
       outcome.end = process_end::timed_out;
     }
   }
-  kill(keeper, SIGTERM);
-  int status = 0;
-  while (waitpid(keeper, &status, 0) < 0 && errno == EINTR) {
-  }
+  const int status = end_keeper(keeper);
 
   outcome.seconds = std::chrono::duration<double>(clock::now() - start).count();
   outcome.code = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
@@ -137,6 +144,28 @@ process_outcome run_process(const process_request& request) {
   if (outcome.end == process_end::exited && outcome.code == exit_not_started)
     outcome.end = process_end::not_started;
   return outcome;
+}
+
+background_process::background_process(const process_request& request)
+    : time_limit_ms_(static_cast<int>(request.time_limit.count() * 1000)) {
+  pipe_ends both_ways(true);
+  keeper_ = start_keeper([&] { become(request, both_ways.ends[1], both_ways.ends[1], both_ways.ends[1]); });
+  socket_ = std::exchange(both_ways.ends[0], -1);
+}
+
+background_process::~background_process() {
+  end_keeper(keeper_);
+  close(socket_);
+}
+
+std::string background_process::ask() const {
+  std::string answer(4096, '\0');
+  pollfd ready{socket_, POLLIN, 0};
+  if (send(socket_, "\n", 1, MSG_NOSIGNAL) != 1 || poll(&ready, 1, time_limit_ms_) != 1) {
+    kill(keeper_, SIGTERM);
+    return "";
+  }
+  return answer.substr(0, std::max<ssize_t>(recv(socket_, answer.data(), answer.size(), 0), 0));
 }
 
 std::string describe_end(const process_outcome& outcome) {

@@ -40,6 +40,23 @@ struct process_outcome {
 // Nothing is left of it or its descendants when this returns, nor soon after cumemlab is killed.
 process_outcome run_process(const process_request& request);
 
+// Runs beside cumemlab until the end of its scope.
+class background_process {
+ public:
+  explicit background_process(const process_request& request);
+  background_process(const background_process&) = delete;
+  background_process& operator=(const background_process&) = delete;
+  ~background_process();
+
+  // Sends it an empty line, and returns its short answer; empty if it has ended or runs out of time.
+  std::string ask() const;
+
+ private:
+  int keeper_ = 0;
+  int socket_ = -1;
+  int time_limit_ms_;
+};
+
 // "crashed with signal 11 (Segmentation fault)", and the end of what it wrote to standard error.
 std::string describe_end(const process_outcome& outcome);
 

@@ -234,7 +234,7 @@ int nvmlDeviceGetHandleByPciBusId_v2(const char* address, gpu** found) {
 int nvmlDeviceGetMemoryInfo(gpu* which, long long* total_free_used) {
   return total_free_used[2] = which->own + which->others, 0;
 }
-int nvmlDeviceGetComputeRunningProcesses_v3(gpu* which, unsigned* count, process* list) {
+int nvmlDeviceGetComputeRunningProcesses_v2(gpu* which, unsigned* count, process* list) {
   if (in_callback && exit_in_meter.exchange(false)) std::exit(7);
   list[0] = {1, which->others};
   list[1] = {2, is("FAKE_NVML", "no_sizes") ? -1 : which->own.load()};

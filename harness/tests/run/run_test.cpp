@@ -175,5 +175,48 @@ TEST_F(run_command, a_renamed_libcuda_is_known_by_its_content) {
   EXPECT_FALSE(library_version(at("libcuda.so.1")).has_value());
 }
 
+TEST_F(run_command, the_meter_control_runs_once_and_a_group_shares_a_process) {
+  variables["FAKE_CONTROL"] = "probe::known_allocation";
+  variables["FAKE_GROUP"] = "both";
+  EXPECT_THAT(run("fine", {"second"}).output, HasSubstr("Readings: 6 ok"));
+  EXPECT_EQ(read_text_file(at("processes")),
+            "hold\nfirst --case control --json\nfirst --json --case subject --case after\n"
+            "second --json --case subject --case after\n");
+  EXPECT_TRUE(saved("after").at(0).shared);
+}
+
+TEST_F(run_command, a_fault_or_change_in_a_shared_process_is_tried_again_alone) {
+  variables["FAKE_GROUP"] = "both";
+  run("crash");
+  EXPECT_THAT(saved("subject").at(0).reason, HasSubstr("signal 11"));
+  EXPECT_EQ(saved("after").at(0).status, run_status::completed);
+  EXPECT_EQ(run("changed", {"--overwrite"}).code, exit_changed);
+  EXPECT_FALSE(saved("subject").at(2).shared);
+}
+
+TEST_F(run_command, the_driver_is_started_afresh_once_a_case_leaves_memory_behind) {
+  run("leaves_memory");
+  EXPECT_THAT(read_text_file(at("processes")),
+              testing::EndsWith("subject --json\nhold\nfirst --case after --json\n"));
+}
+
+TEST_F(run_command, another_revision_is_recorded_not_judged_and_not_resumed) {
+  run("fine");
+  variables["FAKE_REVISION"] = "2";
+  EXPECT_THAT(run("fine", {"--resume"}).errors, HasSubstr("its revision was 1 and is 2"));
+  EXPECT_THAT(run("changed", {"--overwrite"}).output, HasSubstr("0 ok, 0 changed, 3 unrecorded"));
+  EXPECT_EQ(load_results({at("out")}).at(0).experiment.revision, 2);
+}
+
+TEST_F(run_command, the_time_limit_covers_asking_the_driver) {
+  variables["FAKE_GPU"] = "hangs";
+  EXPECT_THAT(run("fine", {"--timeout", "0.5"}).errors, HasSubstr("about the GPU timed out"));
+}
+
+TEST_F(command_test, without_the_programs_the_recordings_are_listed) {
+  EXPECT_THAT(cumemlab({"list", "cudaEventCreate"}).output,
+              testing::StartsWith("stream_memory  Streams cost"));
+}
+
 }  // namespace
 }  // namespace cumemlab

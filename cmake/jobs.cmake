@@ -9,3 +9,10 @@ function(add_job folder)
   target_include_directories(${folder} PUBLIC ${include_path})
   target_link_libraries(${folder} PUBLIC cumemlab_warnings ${ARGN})
 endfunction()
+
+# For code that would take longer to optimize than it ever runs.
+function(compile_quickly)
+  foreach(target IN LISTS ARGN)
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-Og>)
+  endforeach()
+endfunction()
