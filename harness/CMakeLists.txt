@@ -10,7 +10,7 @@ add_job(bug run)
 target_compile_definitions(corpus PRIVATE CUMEMLAB_WHEEL=$<IF:$<BOOL:${SKBUILD}>,true,false>)
 target_link_libraries(support PRIVATE CLI11::CLI11 $<IF:$<TARGET_EXISTS:pugixml::static>,pugixml::static,pugixml::pugixml>)
 set_source_files_properties(support/command_line.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS $<$<CONFIG:Release>:-Og>)
-compile_quickly(search accept report run bug)
+compile_quickly(search compare check accept report run bug)
 
 set(commit_source ${CMAKE_CURRENT_BINARY_DIR}/commit.cpp)
 add_custom_target(commit BYPRODUCTS ${commit_source} VERBATIM COMMAND ${CMAKE_COMMAND}

@@ -20,6 +20,7 @@ add_library(fake_caller MODULE fakes/caller.cpp)
 target_compile_options(fake_caller PRIVATE -fno-optimize-sibling-calls)
 
 add_executable(planted gpu/planted.cu gpu/table.cu gpu/heap.cu)
+set_target_properties(planted PROPERTIES UNITY_BUILD OFF)  # Each file has to be a module of its own.
 target_include_directories(planted PRIVATE ../include ${PROJECT_SOURCE_DIR}/experiments)
 target_link_libraries(planted PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 add_executable(launches gpu/launches.cu)

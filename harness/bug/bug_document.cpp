@@ -112,13 +112,15 @@ void add_occurrences(document& content, const bug_material& material) {
   }
   content.emplace_back(heading{2, "How often, and where"});
   content.emplace_back(seen);
+  const bool any_shared = std::ranges::any_of(material.subject.shown_by->repetitions, &repetition::shared);
   const bool any_user_mode = std::ranges::any_of(
       material.judgements, [](const judgement& each) { return each.result->environment.user_mode_only; });
-  content.emplace_back(
-      paragraph{std::string("Each run is a fresh process.") +
-                (any_user_mode ? " User-mode only means that version's libcuda, from NVIDIA's "
-                                 "forward-compatibility package, over the kernel module shown."
-                               : "")});
+  content.emplace_back(paragraph{
+      std::string(any_shared ? "Some runs shared their process with other cases; repro.cu uses a fresh one."
+                             : "Each run is a fresh process.") +
+      (any_user_mode ? " User-mode only means that version's libcuda, from NVIDIA's "
+                       "forward-compatibility package, over the kernel module shown."
+                     : "")});
   if (material.has_figure) {
     const experiment& described = material.subject.judged->result->experiment;
     content.emplace_back(image{described.title, described.name + ".png"});

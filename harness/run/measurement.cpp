@@ -33,6 +33,16 @@ void measurement::prepare(const experiment& measured, const experiment_case& nex
 void measurement::run_alone(const experiment& measured, experiment_case& each) {
   prepare(measured, each);
   each.repetitions.push_back(run_case(installed_.experiments() / measured.name, measured, each, target_));
+  // The holder can be what disturbed the meter: it makes a case's own second process leave 64 KiB behind.
+  if (used_at_start_.empty() || each.repetitions.back().status != run_status::inconclusive) return;
+  each.repetitions.pop_back();
+  run_undisturbed(measured, each);
+}
+
+void measurement::run_undisturbed(const experiment& measured, experiment_case& each) {
+  starting_(measured, each);
+  driver_holder_.reset();
+  each.repetitions.push_back(run_case(installed_.experiments() / measured.name, measured, each, target_));
 }
 
 void measurement::run_planned(experiment& measured, const std::vector<std::size_t>& chosen,

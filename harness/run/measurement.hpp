@@ -17,10 +17,11 @@ class measurement {
 
   // Gives each of the chosen cases that many repetitions.
   void run_planned(experiment& measured, const std::vector<std::size_t>& chosen, std::size_t repetitions);
-  // Adds one, from a process of the case's own.
-  void run_alone(const experiment& measured, experiment_case& each);
+  // Adds one, from a process of the case's own and with none of cumemlab's beside it.
+  void run_undisturbed(const experiment& measured, experiment_case& each);
 
  private:
+  void run_alone(const experiment& measured, experiment_case& each);
   void prepare(const experiment& measured, const experiment_case& next);
 
   const installation& installed_;

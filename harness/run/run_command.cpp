@@ -148,7 +148,7 @@ command run_command(const installation& installed) {
             .meaning = "Run under this user-mode driver, or \"installed\"; repeat to compare",
             .type = "DIR",
             .variable = "CUMEMLAB_DRIVER"},
-           {"--repeat", &in.suite.repetitions, "Processes for each case (default: 1)", "", false, {1, 1000}},
+           {"--repeat", &in.suite.repetitions, "Repetitions of each case (default: 1)", "", false, {1, 1000}},
            {"--case", &in.selection.cases, "Only these cases, and the controls; * is a wildcard", "NAME"},
            {"--set", &in.selection.assignments, "Change a parameter", "NAME=VALUE"},
            {"--env", &in.target.passed_on, "Pass an environment variable on to the cases", "NAME[=VALUE]"},

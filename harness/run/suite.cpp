@@ -128,7 +128,7 @@ std::vector<result> run_suite(const installation& installed, const std::vector<t
       const std::vector<std::string> changed = callbacks.changed_cases(each.result);
       for (experiment_case& chosen : measured.cases) {
         if (std::ranges::find(changed, case_id(chosen)) == changed.end()) continue;
-        while (chosen.repetitions.size() < repetitions_of_a_change) gpu->run_alone(measured, chosen);
+        while (chosen.repetitions.size() < repetitions_of_a_change) gpu->run_undisturbed(measured, chosen);
       }
       if (!changed.empty()) save_result(each.result);
       done += each.planned->chosen.size() * options.repetitions;

@@ -200,6 +200,11 @@ TEST_F(run_command, the_driver_is_started_afresh_once_a_case_leaves_memory_behin
               testing::EndsWith("subject --json\nhold\nfirst --case after --json\n"));
 }
 
+TEST_F(run_command, a_case_that_the_started_driver_disturbs_is_run_without_it) {
+  EXPECT_EQ(run("dislikes_holder").code, 0);
+  EXPECT_EQ(saved("subject").size(), 1U);
+}
+
 TEST_F(run_command, another_revision_is_recorded_not_judged_and_not_resumed) {
   run("fine");
   variables["FAKE_REVISION"] = "2";
