@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-
 #include "corpus/installation.hpp"
 #include "support/command_line.hpp"
 #include "support/console.hpp"
@@ -40,7 +38,7 @@ int main(int argc, char** argv) {
     return is_required ? exit_not_measured : exit_no_gpu;
   } catch (const input_error& error) {
     return fail(error, exit_bad_input);
-  } catch (const std::filesystem::filesystem_error& error) {
+  } catch (const fs::filesystem_error& error) {
     return fail(error, exit_bad_input);
   } catch (const std::exception& error) {
     return fail(error, exit_not_measured);

@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from conftest import HOSTILE, RESULTS, copy_recording, cumemlab, require, require_package
+from conftest import BUILD, HOSTILE, RELEASED, copy_recording, cumemlab, require, require_package
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 require("Chromium", CHROMIUM)
@@ -16,7 +16,9 @@ def report(tmp_path_factory):
     hostile = copy_recording(
         folder / "hostile", "context_growth", readings={("lazy", "sgemm_again"): 1}, gpu=HOSTILE
     )
-    cumemlab("report", RESULTS, hostile, "-o", folder / "all")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CUMEMLAB_PREFIX", str(BUILD / "released"))
+        cumemlab("report", RELEASED / "results", hostile, "-o", folder / "all")
     return shutil.move(folder / "all/index.html", folder / "alone.html")
 
 

@@ -60,25 +60,23 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(call_ended, device, context, item, owner, cle
 namespace {
 
 // In the order of the variant.
-constexpr std::array<std::string_view, std::variant_size_v<event>> event_names{
-    "device_found",
-    "context_created",
-    "context_destroyed",
-    "allocated",
-    "freed",
-    "handle_released",
-    "unmapped",
-    "mapped",
-    "handle_retained",
-    "allocation_node_added",
-    "heap_wanted",
-    "module_loaded",
-    "context_ready",
-    "meter_read",
-    "counters_read",
-    "call_began",
-    "call_ended",
-};
+constexpr std::array<std::string_view, std::variant_size_v<event>> event_names{"device_found",
+                                                                               "context_created",
+                                                                               "context_destroyed",
+                                                                               "allocated",
+                                                                               "freed",
+                                                                               "handle_released",
+                                                                               "unmapped",
+                                                                               "mapped",
+                                                                               "handle_retained",
+                                                                               "allocation_node_added",
+                                                                               "heap_wanted",
+                                                                               "module_loaded",
+                                                                               "context_ready",
+                                                                               "meter_read",
+                                                                               "counters_read",
+                                                                               "call_began",
+                                                                               "call_ended"};
 
 template <std::size_t index = 0>
 event event_from(const json& object) {

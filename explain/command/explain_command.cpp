@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "accounting/json_forms.hpp"
@@ -7,15 +5,13 @@
 #include "command/foreground.hpp"
 #include "command/ledger_document.hpp"
 #include "corpus/expected_file.hpp"
-#include "corpus/plots.hpp"
+#include "corpus/installation.hpp"
 #include "support/command_line.hpp"
 #include "support/console.hpp"
 #include "support/file_io.hpp"
-#include "support/keeper.hpp"
 #include "support/process.hpp"
 
 namespace cumemlab {
-namespace fs = std::filesystem;
 namespace {
 
 struct explain_options {

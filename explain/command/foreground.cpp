@@ -1,7 +1,6 @@
 #include "command/foreground.hpp"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,8 +9,6 @@
 #include <fstream>
 #include <utility>
 
-#include "support/held_signals.hpp"
-#include "support/keeper.hpp"
 #include "support/process.hpp"
 
 namespace cumemlab {
@@ -21,7 +18,7 @@ namespace {
 void let_go_of_inherited_files() {
   std::vector<int> files;
   std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored))
+  for (const auto& entry : fs::directory_iterator("/proc/self/fd", ignored))
     files.push_back(std::stoi(entry.path().filename()));
   for (const int file : files) {
     if (file != STDERR_FILENO) close(file);

@@ -1,7 +1,5 @@
 #include "command/ledger_document.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <functional>
 #include <set>

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "accounting/history.hpp"
 #include "support/document.hpp"
 

@@ -1,6 +1,6 @@
 // A process can hold only one library of a name, so the program's own CUPTI has to come before any other.
 
-#include "tracer/cupti_library.hpp"
+#include "tracer/subscription.hpp"
 
 #include <cuda.h>
 #include <dlfcn.h>

@@ -5,7 +5,6 @@
 #include <memory>
 
 #include "tracer/system.hpp"
-#include "tracer/tracer_entry.hpp"
 
 namespace cumemlab::explain {
 namespace {

@@ -9,7 +9,6 @@
 #include "cumemlab.h"
 #include "tracer/subscription.hpp"
 #include "tracer/system.hpp"
-#include "tracer/tracer_entry.hpp"
 
 namespace cumemlab::explain {
 namespace {

@@ -11,9 +11,7 @@
 #include <utility>
 
 #include "tracer/calls.hpp"
-#include "tracer/cupti_library.hpp"
 #include "tracer/system.hpp"
-#include "tracer/tracer_entry.hpp"
 
 namespace cumemlab::explain {
 namespace {

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <string>
 #include <thread>
+#include <utility>
 
 namespace cumemlab::explain {
 
@@ -37,5 +38,21 @@ void start_thread(Work work) {
   } const blocked;
   std::thread(std::move(work)).detach();
 }
+
+// Marks this thread as being in the tracer, whose lock it may hold. A signal handler can come back in, most
+// often by calling exit(), and must then be let through untraced.
+class tracer_entry {
+ public:
+  tracer_entry() : is_first_(!std::exchange(inside, true)) {}
+  tracer_entry(const tracer_entry&) = delete;
+  tracer_entry& operator=(const tracer_entry&) = delete;
+  ~tracer_entry() { inside = !is_first_; }
+
+  explicit operator bool() const { return is_first_; }
+
+ private:
+  static inline thread_local bool inside = false;
+  bool is_first_;
+};
 
 }  // namespace cumemlab::explain

@@ -1,11 +1,7 @@
 #include "accept/accept.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
-#include "accept/figure_update.hpp"
-#include "check/figure_lookup.hpp"
 #include "check/judge.hpp"
 
 namespace cumemlab {
@@ -67,7 +63,7 @@ accepted_result fold_result(const result& result, expectations& expected) {
 }  // namespace
 
 std::set<std::string> adopt_revisions(expectations_by_name& expected, const std::vector<result>& results,
-                                      const std::filesystem::path& folder) {
+                                      const fs::path& folder) {
   std::set<std::string> raised;
   for (const result& each : results) {
     const std::string& name = each.experiment.name;

@@ -1,10 +1,9 @@
 #pragma once
 
 #include <set>
-#include <string>
-#include <vector>
 
 #include "check/judgement.hpp"
+#include "corpus/expectations.hpp"
 
 namespace cumemlab {
 
@@ -25,10 +24,15 @@ struct acceptance {
 // Gives each result's experiment expectations, of no older revision than the result. The behaviours carry
 // over; the figures stay with their revision. Returns the names of those that were raised.
 std::set<std::string> adopt_revisions(expectations_by_name& expected, const std::vector<result>& results,
-                                      const std::filesystem::path& folder);
+                                      const fs::path& folder);
 
 // Writes nothing. Throws measurement_error for a result that failed or is inconclusive, and input_error
 // for results that disagree with each other.
 acceptance plan_acceptance(const std::vector<judgement>& judgements);
+
+// Makes one reading's figures say `observed.value` for this environment's driver, and leaves what they say
+// of every other recorded driver as it was. A range is split only where the value changes.
+// `observed.terms` gives the scope for a new figure, and whether the value breaks a behaviour.
+void fold_in(std::vector<figure>& figures, const environment& environment, const figure& observed);
 
 }  // namespace cumemlab

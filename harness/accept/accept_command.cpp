@@ -1,7 +1,5 @@
-#include <fmt/format.h>
-
 #include "accept/accept.hpp"
-#include "check/check_options.hpp"
+#include "check/check_output.hpp"
 #include "check/judge.hpp"
 #include "corpus/expected_file.hpp"
 #include "corpus/result_file.hpp"
@@ -12,8 +10,8 @@ namespace cumemlab {
 namespace {
 
 struct accept_options {
-  std::vector<std::filesystem::path> results;
-  std::filesystem::path expected;
+  std::vector<fs::path> results;
+  fs::path expected;
   bool dry_run = false;
   bool allow_behaviour_change = false;
 };
@@ -47,7 +45,7 @@ document difference_of(const acceptance& plan) {
 }
 
 exit_code accept_results(const installation& installed, const accept_options& options) {
-  const std::filesystem::path& folder = options.expected;
+  const fs::path& folder = options.expected;
   expectations_by_name expected = load_expectations(folder);
   std::vector<result> results = load_results(options.results);
   const std::set<std::string> raised = adopt_revisions(expected, results, folder);

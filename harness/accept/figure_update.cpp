@@ -1,6 +1,6 @@
-#include "accept/figure_update.hpp"
-
 #include <algorithm>
+
+#include "accept/accept.hpp"
 
 namespace cumemlab {
 namespace {

@@ -1,10 +1,7 @@
 // Loading, checking, comparing and reporting on many whole-suite runs: copies of the recordings, in turn.
 
 #include <benchmark/benchmark.h>
-#include <fmt/format.h>
 #include <sys/resource.h>
-
-#include <map>
 
 #include "corpus/installation.hpp"
 #include "corpus/result_file.hpp"
@@ -13,7 +10,6 @@
 
 namespace cumemlab {
 namespace {
-namespace fs = std::filesystem;
 
 const fs::path& fleet_of(std::int64_t runs) {
   static std::map<std::int64_t, temporary_folder> fleets;

@@ -1,11 +1,8 @@
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <set>
 
-#include "bug/bug_document.hpp"
-#include "bug/bug_folder.hpp"
-#include "check/check_options.hpp"
+#include "bug/bug_report.hpp"
+#include "check/check_output.hpp"
 #include "check/judge.hpp"
 #include "corpus/expected_file.hpp"
 #include "corpus/result_file.hpp"
@@ -14,7 +11,6 @@
 #include "support/file_io.hpp"
 
 namespace cumemlab {
-namespace fs = std::filesystem;
 namespace {
 
 struct bug_options {

@@ -1,9 +1,6 @@
-#include "bug/bug_document.hpp"
-
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <map>
+
+#include "bug/bug_report.hpp"
 
 namespace cumemlab {
 namespace {

@@ -1,15 +1,10 @@
-#include "bug/bug_folder.hpp"
-
-#include <fmt/format.h>
-
+#include "bug/bug_report.hpp"
 #include "corpus/result_file.hpp"
-#include "support/errors.hpp"
 #include "support/file_io.hpp"
-#include "support/privacy.hpp"
 #include "support/process.hpp"
+#include "support/text.hpp"
 
 namespace cumemlab {
-namespace fs = std::filesystem;
 
 void remove_private_names(result& each) {
   for (auto& [name, text] : each.environment.variables) text = without_private_names(text);

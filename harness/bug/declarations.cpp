@@ -4,7 +4,7 @@
 #include <set>
 #include <utility>
 
-#include "corpus/tokens.hpp"
+#include "corpus/source_files.hpp"
 #include "support/text.hpp"
 
 namespace cumemlab {

@@ -1,7 +1,5 @@
 #include "bug/reproducer.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <set>
 
@@ -11,7 +9,6 @@
 #include "support/file_io.hpp"
 
 namespace cumemlab {
-namespace fs = std::filesystem;
 namespace {
 
 constexpr const char* main_template =

@@ -1,10 +1,7 @@
 #pragma once
 
-#include <filesystem>
-#include <string>
-#include <vector>
-
 #include "bug/subject.hpp"
+#include "run/target.hpp"
 
 namespace cumemlab {
 
@@ -18,6 +15,17 @@ struct reproducer {
 
 // One file, cut from the experiment's own source, with just the parts of the probe library that it uses.
 // Throws input_error if the source lacks a case's function.
-reproducer make_reproducer(const std::filesystem::path& sources, const bug_subject& subject);
+reproducer make_reproducer(const fs::path& sources, const bug_subject& subject);
+
+struct verification {
+  std::string not_run_because;  // Empty if it was built and run.
+  cumemlab::environment environment;
+  std::string transcript;
+  reproducer_exit outcome = could_not_run;
+};
+
+// Builds the reproducer with its own command and runs it, where there is an nvcc and a GPU.
+verification verify(const reproducer& made, bool has_workaround, const installation& installed,
+                    const target_options& options);
 
 }  // namespace cumemlab

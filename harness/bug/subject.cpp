@@ -1,7 +1,5 @@
 #include "bug/subject.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 namespace cumemlab {

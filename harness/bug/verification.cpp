@@ -1,12 +1,8 @@
-#include "bug/verification.hpp"
-
-#include <fmt/format.h>
-
-#include "run/gpu_lock.hpp"
-#include "support/errors.hpp"
+#include "bug/reproducer.hpp"
+#include "run/target.hpp"
 #include "support/file_io.hpp"
-#include "support/privacy.hpp"
 #include "support/process.hpp"
+#include "support/text.hpp"
 
 namespace cumemlab {
 

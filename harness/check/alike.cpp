@@ -1,6 +1,6 @@
-#include "check/alike.hpp"
-
 #include <unordered_map>
+
+#include "check/check_output.hpp"
 
 namespace cumemlab {
 namespace {

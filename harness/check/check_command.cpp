@@ -1,4 +1,4 @@
-#include "check/check_options.hpp"
+#include "check/check_output.hpp"
 #include "check/judge.hpp"
 #include "corpus/expected_file.hpp"
 #include "corpus/result_file.hpp"
@@ -7,8 +7,8 @@
 namespace cumemlab {
 
 command check_command(const installation& installed) {
-  static std::vector<std::filesystem::path> paths;
-  static std::filesystem::path expected_folder;
+  static std::vector<fs::path> paths;
+  static fs::path expected_folder;
   static check_view view;
   static output_format format;
   const auto run = [&installed] {

@@ -1,14 +1,11 @@
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "check/check_output.hpp"
-#include "compare/peers_output.hpp"
+#include "compare/compare_output.hpp"
 #include "corpus/result_file.hpp"
 #include "support/console.hpp"
 #include "support/document.hpp"
 #include "support/json_writer.hpp"
-#include "support/junit.hpp"
 
 namespace cumemlab {
 namespace {

@@ -1,12 +1,8 @@
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <map>
 #include <set>
 
-#include "check/alike.hpp"
 #include "check/check_output.hpp"
-#include "compare/peers_output.hpp"
+#include "compare/compare_output.hpp"
 
 namespace cumemlab {
 namespace {

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "check/judgement.hpp"
 #include "compare/peers.hpp"
+#include "corpus/installation.hpp"
+#include "support/command_line.hpp"
 #include "support/document.hpp"
 #include "support/json_reader.hpp"
 
@@ -32,5 +31,33 @@ json counts_json(const verdict_counts& counts);
 
 // "70 ok, 1 changed".
 std::string to_string(const verdict_counts& counts);
+
+// Runs of one experiment in one environment that came out the same, times aside. People need to see one.
+struct alike {
+  const judgement* first = nullptr;
+  std::vector<std::string> runs;
+};
+
+// In order of first appearance.
+std::vector<alike> group_alike(const std::vector<judgement>& judgements, const peer_review& peers);
+
+// The options that the other commands that judge share with `check`.
+
+inline option results_option(std::vector<fs::path>& paths) {
+  return {"RESULTS", &paths, "Result files, and folders to search", "", true};
+}
+
+inline option expected_option(fs::path& folder, const installation& installed) {
+  folder = installed.expected();
+  return {"--expected", &folder, "Folder of expectations (default: the project's)", "DIR"};
+}
+
+inline option strict_option(check_view& view) {
+  return {"--strict", &view.strict, "Exit 1 if a reading has no recorded figure"};
+}
+
+inline option all_option(check_view& view) {
+  return {"--all", &view.every_reading, "List every reading, not only the failures"};
+}
 
 }  // namespace cumemlab

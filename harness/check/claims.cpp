@@ -1,6 +1,6 @@
-#include "check/judge.hpp"
-
 #include <algorithm>
+
+#include "check/judge.hpp"
 
 namespace cumemlab {
 namespace {

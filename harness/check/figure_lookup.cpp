@@ -1,8 +1,6 @@
-#include "check/figure_lookup.hpp"
-
-#include <fmt/format.h>
-
 #include <algorithm>
+
+#include "check/judge.hpp"
 
 namespace cumemlab {
 

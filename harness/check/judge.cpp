@@ -1,12 +1,7 @@
 #include "check/judge.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <map>
 #include <set>
-
-#include "check/figure_lookup.hpp"
 
 namespace cumemlab {
 namespace {

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "check/judgement.hpp"
+#include "corpus/expectations.hpp"
 #include "corpus/installation.hpp"
+#include "corpus/result.hpp"
 
 namespace cumemlab {
 
@@ -23,5 +22,28 @@ std::vector<judgement> judge_all(const std::vector<result>& results, const expec
 // One sound reading against a claim contradicts it. It is upheld only if every test had sound readings.
 std::vector<claim_finding> test_claims(const std::vector<claim>& claims,
                                        const std::vector<finding>& findings);
+
+// Refuses expectations that could never be tested: a case or reading that none of these versions of the
+// experiment has, a value of the wrong kind, or two behaviours that contradict each other. Throws
+// input_error.
+void validate(const expectations& expected, const std::vector<const experiment*>& versions);
+
+struct figure_match {
+  const cumemlab::figure* figure = nullptr;
+  std::optional<recorded_driver> reference;  // Empty for a figure that was written by hand.
+};
+
+// Any earlier driver is nearer than any later one.
+bool is_nearer(const recorded_driver& a, const recorded_driver& b, const driver_version& driver);
+
+// The figure whose range holds the driver; failing that, the nearest earlier recorded driver's, else the
+// nearest later one's. Only the driver falls back: the rest of the scope must match.
+figure_match find_figure(const std::vector<figure>& figures, const environment& environment);
+
+// Why none of these figures applies.
+std::string why_unrecorded(const std::vector<figure>& figures, const environment& environment);
+
+// What the reader should know about the recording that a result was judged against; empty if it is its own.
+std::string reference_note(const recorded_driver& reference, const environment& environment);
 
 }  // namespace cumemlab

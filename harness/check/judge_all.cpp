@@ -1,12 +1,7 @@
-#include "check/judge.hpp"
-
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <map>
 #include <tuple>
 
-#include "check/validation.hpp"
+#include "check/judge.hpp"
 #include "corpus/catalog.hpp"
 
 namespace cumemlab {

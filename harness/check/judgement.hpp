@@ -1,12 +1,9 @@
 #pragma once
 
 #include <array>
-#include <string>
-#include <vector>
 
 #include "corpus/expectations.hpp"
 #include "corpus/result.hpp"
-#include "support/errors.hpp"
 
 namespace cumemlab {
 

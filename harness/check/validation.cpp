@@ -1,10 +1,7 @@
-#include "check/validation.hpp"
-
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <map>
 #include <set>
+
+#include "check/judge.hpp"
 
 namespace cumemlab {
 namespace {

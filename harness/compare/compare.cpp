@@ -1,7 +1,5 @@
 #include "compare/compare.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <set>
 

@@ -10,7 +10,7 @@
 namespace cumemlab {
 namespace {
 
-exit_code compare_results(const std::vector<std::filesystem::path>& paths, output_format format) {
+exit_code compare_results(const std::vector<fs::path>& paths, output_format format) {
   const bool two_sides = paths.size() == 2;
   const std::vector<result> results = load_results(two_sides ? std::vector{paths[0]} : paths);
   const std::vector<result> after = two_sides ? load_results({paths[1]}) : std::vector<result>{};
@@ -46,7 +46,7 @@ exit_code compare_results(const std::vector<std::filesystem::path>& paths, outpu
 }  // namespace
 
 command compare_command(const installation& /*installed*/) {
-  static std::vector<std::filesystem::path> paths;
+  static std::vector<fs::path> paths;
   static output_format format;
   return {"compare",
           "Show which measured values differ",

@@ -1,11 +1,7 @@
-#include <fmt/format.h>
-
 #include "compare/compare_output.hpp"
-#include "compare/peers_output.hpp"
 #include "corpus/result_file.hpp"
 #include "support/document.hpp"
 #include "support/json_writer.hpp"
-#include "support/junit.hpp"
 
 namespace cumemlab {
 namespace {

@@ -1,10 +1,6 @@
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <map>
 
 #include "compare/compare_output.hpp"
-#include "compare/peers_output.hpp"
 
 namespace cumemlab {
 namespace {

@@ -1,14 +1,10 @@
 #include "compare/peers.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <map>
 #include <set>
 #include <tuple>
 
 namespace cumemlab {
-namespace fs = std::filesystem;
 namespace {
 
 fs::path run_folder(const result& each) {

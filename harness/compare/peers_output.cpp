@@ -1,9 +1,6 @@
-#include "compare/peers_output.hpp"
-
-#include <fmt/format.h>
-
 #include <set>
 
+#include "compare/compare_output.hpp"
 #include "support/json_writer.hpp"
 
 namespace cumemlab {

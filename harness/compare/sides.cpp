@@ -1,7 +1,7 @@
-#include "compare/sides.hpp"
-
 #include <algorithm>
 #include <set>
+
+#include "compare/compare.hpp"
 
 namespace cumemlab {
 namespace {

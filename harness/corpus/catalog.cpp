@@ -1,6 +1,5 @@
 #include "corpus/catalog.hpp"
 
-#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,10 +10,10 @@
 namespace cumemlab {
 namespace {
 
-std::vector<std::filesystem::path> shipped_recordings(const installation& installed) {
-  std::vector<std::filesystem::path> files;
+std::vector<fs::path> shipped_recordings(const installation& installed) {
+  std::vector<fs::path> files;
   std::error_code no_folder;
-  for (const auto& entry : std::filesystem::recursive_directory_iterator(installed.recordings(), no_folder)) {
+  for (const auto& entry : fs::recursive_directory_iterator(installed.recordings(), no_folder)) {
     if (entry.path().extension() == ".json") files.push_back(entry.path());
   }
   return files;
@@ -22,7 +21,7 @@ std::vector<std::filesystem::path> shipped_recordings(const installation& instal
 
 std::vector<experiment> as_recorded(const installation& installed, const std::string& name) {
   std::vector<experiment> all;
-  for (const std::filesystem::path& file : shipped_recordings(installed)) {
+  for (const fs::path& file : shipped_recordings(installed)) {
     if (file.stem() == name) all.push_back(load_results({file}).front().experiment);
   }
   return all;
@@ -33,7 +32,7 @@ std::vector<experiment> as_recorded(const installation& installed, const std::st
 std::vector<std::string> installed_experiments(const installation& installed) {
   std::vector<std::string> names;
   std::error_code no_folder;
-  for (const auto& entry : std::filesystem::directory_iterator(installed.experiments(), no_folder)) {
+  for (const auto& entry : fs::directory_iterator(installed.experiments(), no_folder)) {
     if (entry.is_regular_file() && access(entry.path().c_str(), X_OK) == 0)
       names.push_back(entry.path().filename());
   }
@@ -44,7 +43,7 @@ std::vector<std::string> installed_experiments(const installation& installed) {
 std::set<std::string> known_experiments(const installation& installed) {
   const std::vector<std::string> programs = installed_experiments(installed);
   std::set<std::string> names(programs.begin(), programs.end());
-  for (const std::filesystem::path& file : shipped_recordings(installed)) names.insert(file.stem());
+  for (const fs::path& file : shipped_recordings(installed)) names.insert(file.stem());
   return names;
 }
 
@@ -68,7 +67,7 @@ std::vector<experiment> descriptions_of(const installation& installed, const std
 }
 
 experiment describe_experiment(const installation& installed, const std::string& name) {
-  if (!std::filesystem::exists(installed.experiments() / name)) {
+  if (!fs::exists(installed.experiments() / name)) {
     const std::vector<experiment> all = as_recorded(installed, name);
     if (!all.empty())
       return *std::ranges::max_element(

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <set>
-#include <string>
-#include <vector>
 
 #include "corpus/installation.hpp"
 #include "corpus/result.hpp"

@@ -1,11 +1,7 @@
 #include "corpus/driver_version.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <vector>
 
-#include "support/errors.hpp"
 #include "support/text.hpp"
 
 namespace cumemlab {

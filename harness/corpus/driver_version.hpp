@@ -2,9 +2,8 @@
 
 #include <array>
 #include <compare>
-#include <optional>
-#include <string>
-#include <string_view>
+
+#include "support/text.hpp"
 
 namespace cumemlab {
 

@@ -1,7 +1,5 @@
 #include "corpus/environment.hpp"
 
-#include <fmt/format.h>
-
 #include <cctype>
 
 #include "corpus/value.hpp"

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
-#include <vector>
 
 #include "corpus/driver_version.hpp"
 #include "support/text.hpp"

@@ -1,11 +1,5 @@
 #pragma once
 
-#include <filesystem>
-#include <map>
-#include <optional>
-#include <string>
-#include <vector>
-
 #include "corpus/driver_version.hpp"
 #include "corpus/environment.hpp"
 #include "corpus/value.hpp"
@@ -126,7 +120,7 @@ struct reported_value {
 
 // One file of expected/.
 struct expectations {
-  std::filesystem::path path;
+  fs::path path;
   std::string experiment;
   std::string explanation;
   std::string remedy;

@@ -1,15 +1,11 @@
-#include "corpus/expected_file.hpp"
-
-#include <fmt/format.h>
-
 #include <algorithm>
 
+#include "corpus/expected_file.hpp"
 #include "corpus/result.hpp"
 #include "support/file_io.hpp"
 #include "support/json_reader.hpp"
 
 namespace cumemlab {
-namespace fs = std::filesystem;
 namespace {
 
 using sources_by_name = std::map<std::string, source>;

@@ -1,13 +1,11 @@
-#include "corpus/expected_file.hpp"
-
 #include <algorithm>
 
+#include "corpus/expected_file.hpp"
 #include "corpus/result_file.hpp"
 #include "support/file_io.hpp"
 #include "support/json_writer.hpp"
 
 namespace cumemlab {
-namespace fs = std::filesystem;
 namespace {
 
 bool is_flat(const json& value) {

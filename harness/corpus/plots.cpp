@@ -1,12 +1,7 @@
-#include "corpus/plots.hpp"
-
-#include <fmt/format.h>
-
-#include "support/errors.hpp"
+#include "corpus/installation.hpp"
 #include "support/process.hpp"
 
 namespace cumemlab {
-namespace fs = std::filesystem;
 namespace {
 
 process_outcome run_plots(const installation& installed, const std::string& python,

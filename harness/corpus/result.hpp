@@ -1,9 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
-#include <string>
-#include <vector>
 
 #include "corpus/environment.hpp"
 #include "corpus/value.hpp"
@@ -69,7 +66,7 @@ struct experiment {
 };
 
 struct result {
-  std::filesystem::path path;
+  fs::path path;
   std::string recorded_at;
   cumemlab::environment environment;
   cumemlab::experiment experiment;

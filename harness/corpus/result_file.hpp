@@ -1,9 +1,5 @@
 #pragma once
 
-#include <filesystem>
-#include <string>
-#include <vector>
-
 #include "corpus/result.hpp"
 #include "support/json_reader.hpp"
 
@@ -13,9 +9,9 @@ constexpr int result_format = 2;
 
 // Any mix of files and folders. A folder is searched to any depth, in order of path, passing over
 // unrelated files; one with no results is an error. Throws input_error.
-std::vector<result> load_results(const std::vector<std::filesystem::path>& paths);
+std::vector<result> load_results(const std::vector<fs::path>& paths);
 // The same for one folder, which may be empty or missing.
-std::vector<result> results_in_folder(const std::filesystem::path& folder);
+std::vector<result> results_in_folder(const fs::path& folder);
 
 // The parts that result files have in common with what the programs print.
 experiment read_description(const json_node& node);
@@ -29,5 +25,6 @@ void save_result(const result& result);
 json to_json(const value& value);
 json to_json(const std::vector<value>& values);
 json to_json(const environment& environment);
+std::vector<std::string> environment_keys();
 
 }  // namespace cumemlab

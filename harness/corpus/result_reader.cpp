@@ -1,17 +1,13 @@
-#include "corpus/result_file.hpp"
-
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <future>
 #include <set>
 #include <thread>
 
 #include "corpus/catalog.hpp"
+#include "corpus/result_file.hpp"
 #include "support/file_io.hpp"
 
 namespace cumemlab {
-namespace fs = std::filesystem;
 namespace {
 
 const std::vector<std::string> result_keys{"format",      "experiment", "revision", "title", "recorded_at",
@@ -95,26 +91,8 @@ experiment read_experiment(const json_node& node, const std::string& name_key) {
 }
 
 environment read_environment(const json_node& node) {
-  node.allow_keys({"gpu",
-                   "compute_capability",
-                   "sm_count",
-                   "memory_bytes",
-                   "driver",
-                   "user_mode_only",
-                   "driver_api",
-                   "kernel_module",
-                   "kernel_module_flavour",
-                   "runtime",
-                   "cublas",
-                   "nvcc",
-                   "os",
-                   "kernel",
-                   "mig",
-                   "mps",
-                   "display",
-                   "variables",
-                   "project_version",
-                   "source_hash"});
+  static const std::vector<std::string> keys = environment_keys();
+  node.allow_keys(keys);
   environment facts = read_gpu_facts(node);
   facts.driver = node["driver"].parsed(parse_driver_version);
   facts.user_mode_only = node.flag("user_mode_only");

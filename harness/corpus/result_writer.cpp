@@ -1,5 +1,4 @@
 #include "corpus/result_file.hpp"
-
 #include "support/file_io.hpp"
 #include "support/json_writer.hpp"
 
@@ -89,6 +88,13 @@ json to_json(const environment& environment) {
           {"variables", environment.variables},
           {"project_version", environment.project_version},
           {"source_hash", environment.source_hash}};
+}
+
+std::vector<std::string> environment_keys() {
+  const json blank = to_json(environment{});
+  std::vector<std::string> keys;
+  for (const auto& member : blank.items()) keys.push_back(member.key());
+  return keys;
 }
 
 void save_result(const result& result) {

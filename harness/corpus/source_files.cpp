@@ -2,12 +2,10 @@
 
 #include <set>
 
-#include "corpus/tokens.hpp"
 #include "support/file_io.hpp"
 #include "support/text.hpp"
 
 namespace cumemlab {
-namespace fs = std::filesystem;
 namespace {
 
 void visit(const fs::path& sources, const fs::path& file, std::set<fs::path>& seen,

@@ -1,7 +1,7 @@
-#include "corpus/tokens.hpp"
-
 #include <algorithm>
 #include <cctype>
+
+#include "corpus/source_files.hpp"
 
 namespace cumemlab {
 namespace {

@@ -1,10 +1,7 @@
 #include "corpus/value.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <regex>
 
 namespace cumemlab {

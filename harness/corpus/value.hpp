@@ -1,13 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
-#include <string>
-#include <string_view>
 #include <variant>
-#include <vector>
 
-#include "support/named_enum.hpp"
+#include "support/text.hpp"
 
 namespace cumemlab {
 

@@ -1,7 +1,4 @@
 #include "parsers.hpp"
-
-#include <optional>
-
 #include "corpus/result_file.hpp"
 #include "support/json_writer.hpp"
 

@@ -1,14 +1,10 @@
 #include "report/report.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
-#include "check/alike.hpp"
-#include "check/check_options.hpp"
+#include "check/check_output.hpp"
 #include "check/judge.hpp"
 #include "compare/compare_output.hpp"
-#include "compare/peers_output.hpp"
 #include "corpus/expected_file.hpp"
 #include "corpus/result_file.hpp"
 #include "support/console.hpp"
@@ -16,7 +12,6 @@
 #include "support/json_writer.hpp"
 
 namespace cumemlab {
-namespace fs = std::filesystem;
 namespace {
 
 json describe(const judgement& judged) {

@@ -1,17 +1,13 @@
 #pragma once
 
-#include <filesystem>
-#include <vector>
-
 #include "check/judgement.hpp"
-#include "corpus/plots.hpp"
+#include "corpus/installation.hpp"
 
 namespace cumemlab {
 
 // Has the plots package draw <experiment>.png and .svg into the folder, and index.html if `with_page`.
 // It is handed finished verdicts and only draws. Throws drawing_unavailable or measurement_error.
 void draw_report(const installation& installed, const std::vector<result>& results,
-                 const std::vector<judgement>& judgements, const std::filesystem::path& folder,
-                 bool with_page);
+                 const std::vector<judgement>& judgements, const fs::path& folder, bool with_page);
 
 }  // namespace cumemlab

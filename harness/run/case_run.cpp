@@ -1,13 +1,10 @@
-#include "run/case_run.hpp"
-
-#include <fmt/format.h>
-
 #include <cmath>
 #include <set>
 
 #include "corpus/result_file.hpp"
-#include "support/privacy.hpp"
+#include "run/measurement.hpp"
 #include "support/process.hpp"
+#include "support/text.hpp"
 
 namespace cumemlab {
 namespace {
@@ -74,8 +71,8 @@ std::pair<run_status, std::string> conclude(const process_outcome& outcome, tran
 
 }  // namespace
 
-repetition run_case(const std::filesystem::path& program, const experiment& described,
-                    const experiment_case& chosen, const target& target) {
+repetition run_case(const fs::path& program, const experiment& described, const experiment_case& chosen,
+                    const target& target) {
   process_request request{{program, "--case", chosen.name, "--json"}, target.variables, target.time_limit};
   for (const auto& [name, text] : chosen.overrides)
     request.arguments.push_back(fmt::format("--{}={}", name, text));
@@ -88,7 +85,7 @@ repetition run_case(const std::filesystem::path& program, const experiment& desc
           std::round(outcome.seconds * 1000) / 1000, std::move(read.readings)};
 }
 
-std::vector<repetition> run_together(const std::filesystem::path& program, const experiment& described,
+std::vector<repetition> run_together(const fs::path& program, const experiment& described,
                                      const std::vector<experiment_case*>& cases, const target& target) {
   process_request request{{program, "--json"}, target.variables, target.time_limit};
   for (const experiment_case* each : cases)

@@ -1,11 +1,9 @@
-#include <fmt/format.h>
-
 #include <exception>
 
-#include "check/figure_lookup.hpp"
+#include "check/judge.hpp"
 #include "corpus/catalog.hpp"
 #include "corpus/expected_file.hpp"
-#include "corpus/plots.hpp"
+#include "corpus/installation.hpp"
 #include "run/target.hpp"
 #include "support/console.hpp"
 #include "support/process.hpp"

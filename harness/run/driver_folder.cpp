@@ -1,14 +1,9 @@
-#include "run/driver_folder.hpp"
-
-#include <fmt/format.h>
-
 #include <fstream>
 #include <regex>
 
-#include "support/errors.hpp"
+#include "run/target.hpp"
 
 namespace cumemlab {
-namespace fs = std::filesystem;
 namespace {
 
 constexpr const char* version_form = R"((\d{3,4}\.\d{2,3}(\.\d{2,3})?))";

@@ -1,15 +1,12 @@
-#include "run/gpu_lock.hpp"
-
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstring>
 
+#include "run/target.hpp"
 #include "support/console.hpp"
-#include "support/errors.hpp"
 #include "support/process.hpp"
 #include "support/text.hpp"
 

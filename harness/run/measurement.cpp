@@ -1,7 +1,5 @@
 #include "run/measurement.hpp"
 
-#include "run/case_run.hpp"
-
 namespace cumemlab {
 namespace {
 

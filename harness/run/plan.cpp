@@ -1,7 +1,5 @@
 #include "run/plan.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <charconv>
 #include <set>

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "corpus/installation.hpp"
 #include "corpus/result.hpp"
 

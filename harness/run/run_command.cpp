@@ -1,22 +1,18 @@
-#include <fmt/format.h>
-
 #include <algorithm>
 
-#include "check/check_options.hpp"
+#include "check/check_output.hpp"
 #include "check/judge.hpp"
 #include "compare/compare_output.hpp"
 #include "corpus/catalog.hpp"
 #include "corpus/expected_file.hpp"
 #include "report/report.hpp"
-#include "run/driver_folder.hpp"
-#include "run/gpu_lock.hpp"
 #include "run/suite.hpp"
+#include "run/target.hpp"
 #include "search/search.hpp"
 #include "support/console.hpp"
 #include "support/file_io.hpp"
 
 namespace cumemlab {
-namespace fs = std::filesystem;
 namespace {
 
 struct run_options {

@@ -1,7 +1,6 @@
 #include "run/suite.hpp"
 
 #include <fmt/chrono.h>
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>
@@ -13,7 +12,6 @@
 #include "support/file_io.hpp"
 
 namespace cumemlab {
-namespace fs = std::filesystem;
 namespace {
 
 constexpr std::size_t repetitions_of_a_change = 3;

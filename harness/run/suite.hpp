@@ -1,9 +1,6 @@
 #pragma once
 
-#include <filesystem>
 #include <functional>
-#include <string>
-#include <vector>
 
 #include "run/plan.hpp"
 #include "run/target.hpp"
@@ -11,7 +8,7 @@
 namespace cumemlab {
 
 struct suite_options {
-  std::filesystem::path output;
+  fs::path output;
   int repetitions = 1;
   bool resume = false;
   bool overwrite = false;

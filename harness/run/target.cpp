@@ -1,17 +1,14 @@
 #include "run/target.hpp"
 
-#include <fmt/format.h>
 #include <sys/utsname.h>
 
 #include <fstream>
 
 #include "corpus/result_file.hpp"
-#include "run/driver_folder.hpp"
-#include "support/privacy.hpp"
 #include "support/process.hpp"
+#include "support/text.hpp"
 
 namespace cumemlab {
-namespace fs = std::filesystem;
 namespace {
 
 constexpr const char* visible_devices = "CUDA_VISIBLE_DEVICES";

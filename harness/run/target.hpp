@@ -1,11 +1,9 @@
 #pragma once
 
-#include <cstdint>
-#include <filesystem>
-#include <string>
-#include <vector>
-
 #include <chrono>
+#include <cstdint>
+
+#include "corpus/driver_version.hpp"
 #include "corpus/environment.hpp"
 #include "corpus/installation.hpp"
 #include "support/command_line.hpp"
@@ -13,10 +11,10 @@
 namespace cumemlab {
 
 struct target_options {
-  std::filesystem::path driver_folder;  // Empty for the installed driver.
-  int device = -1;                      // Among the visible ones; negative if none was chosen.
-  std::vector<std::string> passed_on;   // NAME or NAME=VALUE.
-  double seconds_allowed = 60;          // For each case, and for asking the driver about the GPU.
+  fs::path driver_folder;              // Empty for the installed driver.
+  int device = -1;                     // Among the visible ones; negative if none was chosen.
+  std::vector<std::string> passed_on;  // NAME or NAME=VALUE.
+  double seconds_allowed = 60;         // For each case, and for asking the driver about the GPU.
 };
 
 inline option driver_option(target_options& target) {
@@ -34,7 +32,7 @@ inline option device_option(target_options& target) {
 struct target {
   cumemlab::environment environment;  // Without a source hash.
   settings variables;                 // The whole environment of a case's process.
-  std::filesystem::path libcuda;
+  fs::path libcuda;
   std::int64_t used_bytes = -1;  // By others, just now; -1 without NVML.
   std::int64_t processes = 0;
   std::string uuid;  // For taking turns; it is never saved.
@@ -50,5 +48,28 @@ bool is_busy(const target& target);
 
 // The inherited variables that a case does not get.
 std::vector<std::string> withheld_variables(const settings& inherited);
+
+// From the name of the file that the path leads to, or for a renamed copy from its content.
+std::optional<driver_version> library_version(const fs::path& library);
+
+// The libcuda in a folder of user-mode driver libraries, once the folder has proved fit to run under.
+// Throws input_error.
+fs::path checked_libcuda(const fs::path& folder);
+
+// Makes cumemlab's runs on one GPU take turns, whoever started them. The kernel lets go of it however the
+// holder ends.
+class gpu_lock {
+ public:
+  // Waits, and says so, if another run has the GPU. Throws measurement_error.
+  explicit gpu_lock(const std::string& gpu_id);
+  gpu_lock(const gpu_lock&) = delete;
+  gpu_lock& operator=(const gpu_lock&) = delete;
+  ~gpu_lock();
+
+  bool waited = false;
+
+ private:
+  int file_ = -1;
+};
 
 }  // namespace cumemlab

@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-
 #include "corpus/catalog.hpp"
 #include "corpus/expected_file.hpp"
 #include "search/search.hpp"

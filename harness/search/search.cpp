@@ -1,7 +1,5 @@
 #include "search/search.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cctype>
 #include <set>

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "corpus/expectations.hpp"
 #include "support/command_line.hpp"
 

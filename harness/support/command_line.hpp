@@ -1,11 +1,9 @@
 #pragma once
 
-#include <filesystem>
 #include <functional>
-#include <optional>
 #include <variant>
 
-#include "support/named_enum.hpp"
+#include "support/text.hpp"
 
 namespace cumemlab {
 
@@ -15,7 +13,7 @@ inline std::vector<std::string> names_of(output_format /*tag*/) {
 }
 
 struct option {
-  using path = std::filesystem::path;
+  using path = fs::path;
 
   std::string names;  // "-o,--output", or a word in capitals for a positional argument.
   std::variant<bool*, int*, double*, output_format*, std::string*, path*, std::vector<std::string>*,
@@ -43,7 +41,7 @@ inline option format_option(output_format& format) {
   return {"--format", &format, "How to print it (default: table)"};
 }
 
-inline option output_option(std::filesystem::path& folder, const char* meaning, bool required = false) {
+inline option output_option(fs::path& folder, const char* meaning, bool required = false) {
   return {"-o,--output", &folder, meaning, "DIR", required};
 }
 

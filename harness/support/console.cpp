@@ -1,6 +1,5 @@
 #include "support/console.hpp"
 
-#include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -11,7 +10,6 @@
 #include <cstring>
 #include <utility>
 
-#include "support/errors.hpp"
 #include "support/process.hpp"
 
 namespace cumemlab {

@@ -1,7 +1,6 @@
-#include "support/document.hpp"
-
 #include <cstdlib>
 
+#include "support/document.hpp"
 #include "support/text.hpp"
 
 namespace cumemlab {

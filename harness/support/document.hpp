@@ -1,9 +1,8 @@
 #pragma once
 
-#include <string>
-#include <string_view>
 #include <variant>
-#include <vector>
+
+#include "support/text.hpp"
 
 namespace cumemlab {
 
@@ -55,5 +54,22 @@ std::string csv_row(const std::vector<std::string>& fields);
 
 // With every control character but the line feed replaced, so that no text can steer a terminal.
 std::string printable(std::string_view text);
+
+enum class junit_result { passed, failure, error, skipped };
+
+struct junit_case {
+  std::string class_name;
+  std::string name;
+  junit_result result = junit_result::passed;
+  std::string message;
+};
+
+struct junit_suite {
+  std::string name;
+  std::vector<junit_case> cases;
+  std::vector<std::string> notes;
+};
+
+std::string render_junit(const std::vector<junit_suite>& suites);
 
 }  // namespace cumemlab

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <filesystem>
 #include <stdexcept>
 
 namespace cumemlab {
+
+namespace fs = std::filesystem;
 
 // Scripts are written against these.
 enum exit_code : int {

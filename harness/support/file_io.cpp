@@ -1,7 +1,6 @@
 #include "support/file_io.hpp"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <iconv.h>
 #include <unistd.h>
 
@@ -10,11 +9,9 @@
 #include <fstream>
 #include <sstream>
 
-#include "support/errors.hpp"
-#include "support/held_signals.hpp"
+#include "support/process.hpp"
 
 namespace cumemlab {
-namespace fs = std::filesystem;
 namespace {
 
 std::string from_utf16(const fs::path& path, std::string text) {

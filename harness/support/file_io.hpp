@@ -1,25 +1,26 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <string>
 #include <string_view>
+
+#include "support/errors.hpp"
 
 namespace cumemlab {
 
 constexpr std::size_t largest_file_bytes = 64U << 20U;
 
 // As UTF-8, also if it was saved as UTF-16. With `first_bytes`, only its start. Throws input_error.
-std::string read_text_file(const std::filesystem::path& path, std::size_t first_bytes = SIZE_MAX);
+std::string read_text_file(const fs::path& path, std::size_t first_bytes = SIZE_MAX);
 
 // The file appears whole or not at all, in a folder that is made if need be. Throws measurement_error.
-void write_file(const std::filesystem::path& path, std::string_view text);
+void write_file(const fs::path& path, std::string_view text);
 
 // The same for a copy.
-void copy_whole_file(const std::filesystem::path& from, const std::filesystem::path& to);
+void copy_whole_file(const fs::path& from, const fs::path& to);
 
 // Makes the folder and proves that it can be written to, before any work is spent. Throws input_error.
-void prepare_folder(const std::filesystem::path& folder);
+void prepare_folder(const fs::path& folder);
 
 // Removed, with all it holds, at the end of its scope.
 class temporary_folder {
@@ -29,10 +30,10 @@ class temporary_folder {
   temporary_folder& operator=(const temporary_folder&) = delete;
   ~temporary_folder();
 
-  const std::filesystem::path& path() const { return path_; }
+  const fs::path& path() const { return path_; }
 
  private:
-  std::filesystem::path path_;
+  fs::path path_;
 };
 
 }  // namespace cumemlab

@@ -3,15 +3,10 @@
 #include <cstdint>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
-#include <optional>
 #include <set>
-#include <string>
-#include <string_view>
 #include <utility>
-#include <vector>
-
 #include <variant>
-#include "support/errors.hpp"
+
 #include "support/text.hpp"
 
 namespace cumemlab {

@@ -1,5 +1,3 @@
-#include "support/junit.hpp"
-
 #include <algorithm>
 #include <array>
 #include <pugixml.hpp>

@@ -1,6 +1,3 @@
-#include "support/keeper.hpp"
-
-#include <fmt/format.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,8 +6,7 @@
 #include <cstring>
 #include <fstream>
 
-#include "support/errors.hpp"
-#include "support/held_signals.hpp"
+#include "support/process.hpp"
 
 namespace cumemlab {
 namespace {

@@ -1,5 +1,4 @@
 #include <fmt/color.h>
-#include <fmt/format.h>
 
 #include <algorithm>
 

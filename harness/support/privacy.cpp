@@ -1,5 +1,3 @@
-#include "support/privacy.hpp"
-
 #include <pwd.h>
 #include <unistd.h>
 

@@ -1,7 +1,6 @@
 #include "support/process.hpp"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <poll.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -13,8 +12,6 @@
 #include <cstring>
 #include <utility>
 
-#include "support/errors.hpp"
-#include "support/keeper.hpp"
 #include "support/text.hpp"
 
 namespace cumemlab {

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <chrono>
-#include <cstddef>
-#include <filesystem>
-#include <string>
-#include <vector>
+#include <csignal>
+#include <functional>
+
 #include "support/text.hpp"
 
 namespace cumemlab {
@@ -22,7 +23,7 @@ struct process_request {
   std::vector<std::string> arguments;  // The first is looked for in PATH. No shell is involved.
   settings variables = own_variables();
   std::chrono::duration<double> time_limit = std::chrono::seconds(60);
-  std::filesystem::path folder;  // Empty for the current one.
+  fs::path folder;  // Empty for the current one.
 };
 
 enum class process_end { exited, not_started, signalled, timed_out, flooded };
@@ -59,5 +60,34 @@ class background_process {
 
 // "crashed with signal 11 (Segmentation fault)", and the end of what it wrote to standard error.
 std::string describe_end(const process_outcome& outcome);
+
+// Starts a process that runs `become`, which must not return, in a child with a process group of its own.
+// When that child ends, when the keeper gets SIGTERM, or when cumemlab dies in any way, the keeper kills
+// every descendant, also those that left the group. Then it ends as the child did.
+pid_t start_keeper(const std::function<void()>& become);
+
+// A fork whose child gets this signal when its parent dies. Throws measurement_error.
+pid_t fork_dependent(int signal_number);
+
+// Ends this process the way that a status from waitpid says, without a core file of its own.
+[[noreturn]] void end_like(int status);
+
+// Puts off every signal that can be put off until the end of its scope.
+class held_signals {
+ public:
+  held_signals() {
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before_);
+  }
+  held_signals(const held_signals&) = delete;
+  held_signals& operator=(const held_signals&) = delete;
+  ~held_signals() { sigprocmask(SIG_SETMASK, &before_, nullptr); }
+
+  const sigset_t& before() const { return before_; }
+
+ private:
+  sigset_t before_{};
+};
 
 }  // namespace cumemlab

@@ -1,6 +1,6 @@
 #include "support/text.hpp"
 
-#include <fmt/format.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <cctype>
@@ -58,18 +58,10 @@ std::string counted(std::size_t count, std::string_view noun) {
 }
 
 bool matches(std::string_view pattern, std::string_view name) {
-  const std::size_t first = pattern.find('*');
-  if (first == std::string_view::npos) return pattern == name;
-  if (!name.starts_with(pattern.substr(0, first))) return false;
-  name.remove_prefix(first);
-  pattern.remove_prefix(first + 1);
-  for (std::size_t star = pattern.find('*'); star != std::string_view::npos; star = pattern.find('*')) {
-    const std::size_t found = name.find(pattern.substr(0, star));
-    if (found == std::string_view::npos) return false;
-    name.remove_prefix(found + star);
-    pattern.remove_prefix(star + 1);
-  }
-  return name.ends_with(pattern);
+  if (pattern.find('*') == std::string_view::npos) return pattern == name;
+  std::string literal;
+  for (const char letter : pattern) literal.append(letter == '*' ? "" : "\\").push_back(letter);
+  return fnmatch(literal.c_str(), std::string(name).c_str(), 0) == 0;
 }
 
 bool matches_any(const std::vector<std::string>& patterns, std::string_view name) {

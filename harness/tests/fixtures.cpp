@@ -1,10 +1,9 @@
-#include "fixtures.hpp"
-
 #include <algorithm>
 
 #include "check/judge.hpp"
 #include "corpus/expected_file.hpp"
 #include "corpus/result_file.hpp"
+#include "fixtures.hpp"
 
 namespace cumemlab {
 

@@ -3,10 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <filesystem>
 #include <functional>
-#include <string>
-#include <vector>
 
 #include "check/judgement.hpp"
 #include "support/file_io.hpp"
@@ -14,7 +11,6 @@
 
 namespace cumemlab {
 
-namespace fs = std::filesystem;
 using testing::HasSubstr;
 using testing::Not;
 

@@ -1,7 +1,5 @@
 #include "accept/accept.hpp"
 
-#include <fmt/format.h>
-
 #include <random>
 
 #include "check/judge.hpp"

@@ -1,4 +1,4 @@
-#include "check/validation.hpp"
+#include "check/judge.hpp"
 #include "corpus/result_file.hpp"
 #include "fixtures.hpp"
 #include "support/json_writer.hpp"

@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-
 #include <random>
 
 #include "corpus/source_files.hpp"

@@ -1,5 +1,5 @@
 #include "fake_installation.hpp"
-#include "run/driver_folder.hpp"
+#include "run/target.hpp"
 
 namespace cumemlab {
 namespace {

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "bug/reproducer.hpp"
+#include "corpus/result.hpp"
+#include "support/document.hpp"
+
+namespace cumemlab {
+
+struct bug_material {
+  const bug_subject& subject;
+  const std::vector<judgement>& judgements;
+  const cumemlab::reproducer& reproducer;
+  const cumemlab::verification& verification;
+  bool has_figure = false;
+};
+
+std::string bug_title(const bug_subject& subject);
+document bug_document(const bug_material& material);
+
+// Takes host names, user names, UUIDs and home folders out of a result's free text.
+void remove_private_names(result& each);
+
+// DIR.tar.gz, beside the folder.
+fs::path archive_path(const fs::path& folder);
+
+// Everything that a report in this folder would replace.
+std::vector<fs::path> paths_written(const fs::path& folder, const std::string& experiment);
+
+// Copies the results to evidence/ in the folder.
+void add_evidence(const fs::path& folder, std::vector<result> results);
+
+// Copies a finished report from where it was put together, and archives just those files, with no owner.
+void publish(const fs::path& draft, const fs::path& folder);
+
+}  // namespace cumemlab
