@@ -14,7 +14,7 @@ jobs:
     runs-on: [self-hosted, linux, gpu]
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - name: Install what is missing, build, and test without the GPU
         run: ./quickstart test --label-exclude 'gpu|python'
       - name: Measure
@@ -25,7 +25,7 @@ jobs:
         run: build/bin/cumemlab report build/gpu-results -o build/gpu-report
       - name: Keep the JUnit file, the report and the results
         if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: cumemlab
           path: |

@@ -1,31 +1,35 @@
 #!/usr/bin/env bash
 #SBATCH --job-name=cumemlab
 #SBATCH --ntasks-per-node=1
-#SBATCH --cpus-per-gpu=2
 #SBATCH --time=30
 set -euo pipefail
 
 usage() {
   cat <<'TEXT'
-Usage: sbatch --nodes=N --gpus-per-node=G slurm-job.sh [--name-nodes] FOLDER [arguments of cumemlab run]
+Usage: sbatch --nodes=N --gpus-per-node=G --cpus-per-gpu=2 slurm-job.sh [--name-nodes] FOLDER [arguments of cumemlab run]
 
 Runs cumemlab on every GPU of the job, into FOLDER/node<N>/gpu<G>, then checks and draws them together.
 FOLDER must be shared by the nodes. --name-nodes names those folders by host. CUMEMLAB names the program.
+A node measures one GPU at a time for every two CPUs that it has.
 TEXT
 }
 
 # Slurm copies this file to the first node only, so the others are sent this function as text.
 # shellcheck disable=SC2317,SC2329
 measure_node() {
-  local program=$1 name_nodes=$2 folder=$3 node=node$SLURM_NODEID devices=() runs=() place name worst=0 status
+  local program=$1 name_nodes=$2 folder=$3 node=node$SLURM_NODEID devices=() numbers=() runs=() place name worst=0 status
   shift 3
   [[ $name_nodes == no ]] || node=$SLURMD_NODENAME
+  # Only in this order are CUDA's numbers those of Slurm and nvidia-smi.
+  export CUDA_DEVICE_ORDER=PCI_BUS_ID
   if [[ -v CUDA_VISIBLE_DEVICES ]]; then
     IFS=', ' read -ra devices <<<"${CUDA_VISIBLE_DEVICES/#NoDevFiles/}"
   elif name=$(nvidia-smi --query-gpu=index --format=csv,noheader); then
     read -d '' -ra devices <<<"$name"
-    export CUDA_DEVICE_ORDER=PCI_BUS_ID
   fi
+  # Within a cgroup the job's GPUs are counted from 0, so the node's own numbers are taken from Slurm.
+  IFS=, read -ra numbers <<<"${SLURM_STEP_GPUS:-}"
+  ((${#numbers[@]} == ${#devices[@]})) || numbers=("${devices[@]}")
   if ((${#devices[@]} == 0)); then
     echo "$node has no GPU for this job; ask for some with --gpus-per-node." >&2
     return 3
@@ -34,7 +38,8 @@ measure_node() {
   for place in "${!devices[@]}"; do
     # A device can be given by its UUID, which stays out of the results.
     name=gpu$place
-    [[ ! ${devices[place]} =~ ^[0-9]+$ ]] || name=gpu${devices[place]}
+    [[ ! ${numbers[place]} =~ ^[0-9]+$ ]] || name=gpu${numbers[place]}
+    while (($(jobs -rp | wc -l) > 0 && 2 * $(jobs -rp | wc -l) + 2 > ${SLURM_CPUS_ON_NODE:-$(nproc)})); do sleep 0.2; done
     CUMEMLAB_REQUIRE_GPU=1 "$program" run --device "$place" -o "$folder/$node/$name" --no-report "$@" \
       &>>"$folder/$node/$name.log" &
     runs+=("$!:$name")

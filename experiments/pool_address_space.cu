@@ -53,8 +53,10 @@ void make_pools(probe::state& state) {
   probe::pool second, third, capped;
   record_growth(state, "second_pool", [&] { probe::create_pool(second), use(second, stream); });
   record_growth(state, "third_pool", [&] { probe::create_pool(third), use(third, stream); });
-  record_growth(state, "capped_pool",
-                [&] { probe::create_pool(capped, state.number("cap_gib") * gib), use(capped, stream); });
+  if (probe::can_cap_pools()) {
+    record_growth(state, "capped_pool",
+                  [&] { probe::create_pool(capped, state.number("cap_gib") * gib), use(capped, stream); });
+  }
   record_growth(state, "graph_allocation", [&] {
     probe::captured_graph(stream, [&] { use(probe::default_pool(state), stream); }).launch_and_wait(stream);
   });

@@ -44,6 +44,16 @@ def recorded_folder(branch=580):
     return next(RELEASED.glob(f"results/h100*/{branch}.*"))
 
 
+def edit(path, change):
+    data = json.loads(path.read_text())
+    change(data)
+    path.write_text(json.dumps(data))
+
+
+def case_of(data, name):
+    return next(each for each in data["cases"] if each["name"] == name)
+
+
 def copy_recording(folder, experiment, branch=580, readings=None, **environment):
     """`readings` maps (case, reading) to the value that every repetition is to have."""
     data = json.loads((recorded_folder(branch) / f"{experiment}.json").read_text())

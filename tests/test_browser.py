@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from conftest import BUILD, HOSTILE, RELEASED, copy_recording, cumemlab, require, require_package
+from conftest import BUILD, HOSTILE, RELEASED, copy_recording, cumemlab, edit, require, require_package
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 require("Chromium", CHROMIUM)
@@ -67,6 +67,43 @@ def test_the_page_stands_alone_fits_and_opens_with_the_findings(report, width):
     ]
     assert all(part in shown["text"] for part in order)
     assert shown["text"].index(order[1]) < shown["text"].index(order[3]) < shown["text"].index(order[4])
+
+
+@pytest.mark.parametrize("regressions", [1, 12])
+def test_the_verdict_fills_at_most_one_screen_and_one_printed_page(tmp_path, regressions):
+    from playwright.sync_api import sync_playwright
+
+    def worsen(data):
+        last = [case for case in data["cases"] if case["repetitions"]][-1]
+        for repetition in last["repetitions"]:
+            next(each for each in reversed(repetition["readings"]) if each["unit"] == "bytes")["value"] += (
+                2 << 30
+            )
+
+    names = ["stream_memory", "context_growth", "device_heap", "eager_allocation", "graph_reservation", "launch_queue",
+             "graph_memory_nodes", "malloc_granularity", "meter_agreement", "pool_release_threshold", "connection_limit",
+             "stack_reservation"][:regressions]  # fmt: skip
+    for name in names:
+        copy_recording(tmp_path / "old", name, gpu=HOSTILE)
+        edit(copy_recording(tmp_path / "new", name, gpu=HOSTILE, driver="620.10.01") / f"{name}.json", worsen)
+    copy_recording(tmp_path / "old", "pool_survivors", gpu=HOSTILE)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path)
+        cumemlab("report", "old", "new", "-o", "page")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM)
+        page = browser.new_page(viewport={"width": 1280, "height": 720})
+        page.goto((tmp_path / "page/index.html").as_uri())
+        text, box = page.inner_text("#verdict"), page.locator("#verdict").bounding_box()
+        assert page.inner_text("body").count("cumemlab bug ") == regressions
+        page.evaluate("document.body.replaceChildren(document.querySelector('#verdict'))")
+        pages = page.pdf(
+            format="Letter", margin=dict.fromkeys(("top", "bottom", "left", "right"), "1cm")
+        ).count(b"/Type /Page\n")
+        browser.close()
+    assert text.startswith("Do not upgrade to 620.10.01 yet")
+    assert all(part in text for part in ("+2048 MiB", "cumemlab bug ", "pool_survivors", HOSTILE))
+    assert (box["y"] + box["height"] <= 720, pages) == (True, 1)
 
 
 def test_this_test_notices_a_failed_request(tmp_path):

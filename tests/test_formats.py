@@ -81,9 +81,10 @@ def test_a_folder_equals_itself():
     assert "nothing to compare" in cumemlab("compare", recorded_folder(), code=2).stderr
 
 
-def test_a_warning_comes_before_the_differences(tmp_path):
+def test_a_warning_comes_before_the_table_of_differences(tmp_path):
     other = copy_recording(tmp_path, "context_growth", readings=ALTERED, cublas="14.0.0")
-    assert cumemlab("compare", recorded_folder(), other, code=1).stdout.startswith("Warning")
+    text = cumemlab("compare", recorded_folder(), other, "--all", code=1).stdout
+    assert text.index("Warning") < text.index("1 difference")
 
 
 def test_a_new_driver_is_told_what_it_was_judged_against(tmp_path):

@@ -24,6 +24,7 @@ struct arena {
       CHECK(cudaMemGetInfo(&size, &total));
       CHECK(cudaDeviceGetDefaultMemPool(&pool, 0));
     } else {
+      if (!can_cap_pools()) state.skip("a capped pool takes driver 535 or later");
       require_free(size + 64 * mib);
       cudaMemPoolProps properties{};
       properties.allocType = cudaMemAllocationTypePinned;

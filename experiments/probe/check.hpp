@@ -28,6 +28,13 @@ inline std::string allocation_outcome(cudaError_t status) {
 
 constexpr long long mib = 1 << 20;
 
+// An older driver, which a CUDA 12 build also runs on, knows nothing of a pool's maxSize.
+inline bool can_cap_pools() {
+  int version = 0;
+  CHECK(cudaDriverGetVersion(&version));
+  return version >= 12020;
+}
+
 inline int device_attribute(cudaDeviceAttr attribute) {
   int value = 0;
   CHECK(cudaDeviceGetAttribute(&value, attribute, 0));

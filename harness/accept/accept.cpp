@@ -7,15 +7,9 @@
 namespace cumemlab {
 namespace {
 
-const finding* first_with(const judgement& judged, verdict least) {
-  const auto found =
-      std::ranges::find_if(judged.findings, [&](const finding& each) { return each.verdict >= least; });
-  return found == judged.findings.end() ? nullptr : &*found;
-}
-
 std::string where(const judgement& judged, const finding& found) {
   return fmt::format("{}: {}", judged.result->path.string(),
-                     trimmed(found.case_id + " " + found.observed.name));
+                     found.whole_case ? found.case_id : found.case_id + " " + found.observed.name);
 }
 
 figure as_figure(const result& result, const expectations& expected, const finding& found) {
@@ -26,11 +20,15 @@ figure as_figure(const result& result, const expectations& expected, const findi
            .mig = environment.mig,
            .mps = environment.mps,
            .variables = environment.variables};
+  if (const auto* ratio = std::get_if<double>(&observed.value.value)) {
+    observed.terms.tolerance = {*ratio / 2};
+    observed.terms.reason = "a ratio of times varies from run to run";
+  }
   if (expected.figures_depend_on_cublas) scope.cublas = environment.cublas;
   if (expected.figures_depend_on_runtime) scope.runtime = environment.runtime;
   observed.terms.recorded_on = {{environment.driver, environment.user_mode_only}};
   observed.terms.overrides_behaviour = std::ranges::any_of(
-      behaviours_for(expected, environment.driver, found.case_id, found.observed.name),
+      behaviours_for(expected, environment, found.case_id, found.observed.name),
       [&](const behaviour* rule) { return !rule->condition.holds_for(observed.value.value); });
   return observed;
 }
@@ -40,13 +38,7 @@ accepted_result fold_result(const result& result, expectations& expected) {
   accepted_result accepted{&result};
   for (const finding& found : judge(result, expected).findings) {
     if (!is_conclusive(found.verdict)) continue;
-    const bool timing = is_timing(found.observed.unit);
-    if (timing && found.verdict != verdict::changed) continue;
-    if (timing) {
-      throw input_error(fmt::format(
-          "{} of {} is a ratio of times, which no exact figure can hold; edit its behaviour in {}",
-          found.observed.name, found.case_id, expected.path.string()));
-    }
+    if (is_timing(found.observed.unit) && found.verdict != verdict::changed) continue;
     std::vector<figure>& figures = expected.figures[found.case_id][found.observed.name];
     const std::vector<figure> before = figures;
     const bool had_figure = find_figure(figures, result.environment).figure != nullptr;
@@ -80,19 +72,22 @@ std::set<std::string> adopt_revisions(expectations_by_name& expected, const std:
 }
 
 acceptance plan_acceptance(const std::vector<judgement>& judgements) {
+  acceptance plan;
   expectations_by_name working;
   for (const judgement& judged : judgements) {
-    if (const finding* bad = first_with(judged, verdict::inconclusive)) {
-      throw measurement_error(fmt::format("{}: {}: {}. Nothing was accepted; measure it again with: {}",
-                                          where(judged, *bad), to_string(bad->verdict), bad->detail,
-                                          repeat_command(*judged.result, bad->case_id)));
+    std::set<std::string> cases;
+    for (const finding& bad : judged.findings) {
+      if (bad.verdict < verdict::inconclusive || (bad.whole_case && !cases.insert(bad.case_id).second))
+        continue;
+      plan.left_out.push_back(fmt::format("{}: {}: {}. Measure it again with: {}", where(judged, bad),
+                                          to_string(bad.verdict), bad.detail,
+                                          repeat_command(*judged.result, bad.case_id)));
     }
     working.emplace(judged.result->experiment.name, *judged.expectations);
   }
   if (count_verdicts(judgements).worst() == verdict::skipped)
     throw measurement_error("every case was skipped, so there is nothing to accept");
 
-  acceptance plan;
   for (const judgement& judged : judgements) {
     accepted_result accepted = fold_result(*judged.result, working.at(judged.result->experiment.name));
     plan.changes_behaviour =

@@ -19,6 +19,7 @@ struct acceptance {
   std::vector<accepted_result> results;  // Only those that change something.
   expectations_by_name updated;          // Likewise.
   bool changes_behaviour = false;
+  std::vector<std::string> left_out;  // What failed or is inconclusive.
 };
 
 // Gives each result's experiment expectations, of no older revision than the result. The behaviours carry
@@ -26,7 +27,7 @@ struct acceptance {
 std::set<std::string> adopt_revisions(expectations_by_name& expected, const std::vector<result>& results,
                                       const fs::path& folder);
 
-// Writes nothing. Throws measurement_error for a result that failed or is inconclusive, and input_error
+// Writes nothing. Throws measurement_error if every case was skipped, and input_error
 // for results that disagree with each other.
 acceptance plan_acceptance(const std::vector<judgement>& judgements);
 

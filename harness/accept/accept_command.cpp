@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "accept/accept.hpp"
 #include "check/check_output.hpp"
 #include "check/judge.hpp"
@@ -46,43 +48,46 @@ document difference_of(const acceptance& plan) {
 
 exit_code accept_results(const installation& installed, const accept_options& options) {
   const fs::path& folder = options.expected;
+  std::vector<result> results = load_distinct_results(options.results);
+  std::optional<folder_lock> lock(std::in_place, folder, folder_lock::if_taken::wait);
   expectations_by_name expected = load_expectations(folder);
-  std::vector<result> results = load_results(options.results);
+  std::vector<std::string> messages;
   const std::set<std::string> raised = adopt_revisions(expected, results, folder);
   const auto is_older = [&](const result& each) {
     return each.experiment.revision < expected.at(each.experiment.name).revision;
   };
   if (const std::size_t older = std::erase_if(results, is_older); older > 0) {
-    tell(fmt::format("Left out {} of an older revision than the expectations.", counted(older, "result")));
-    if (results.empty()) return exit_not_measured;
+    messages.push_back(
+        fmt::format("Left out {} of an older revision than the expectations.", counted(older, "result")));
+    if (results.empty()) throw measurement_error(messages.back());
   }
   acceptance plan = plan_acceptance(judge_all(results, expected, installed));
   for (const std::string& name : raised) {
     plan.updated.emplace(name, expected.at(name));
-    tell(fmt::format("The expectations of {} move to revision {}.", name, expected.at(name).revision));
+    messages.push_back(
+        fmt::format("The expectations of {} move to revision {}.", name, expected.at(name).revision));
   }
-  if (plan.updated.empty()) {
-    print("Nothing to accept: the expectations already hold these results.\n");
-    return exit_unchanged;
-  }
-  print(difference_of(plan));
+  for (const std::string& cause : plan.left_out) messages.push_back("Left out " + cause);
+  exit_code code = plan.left_out.empty() ? exit_unchanged : exit_not_measured;
   if (plan.changes_behaviour && !options.allow_behaviour_change) {
-    tell(
+    messages.emplace_back(
         "Nothing was written, because a behaviour changed. If that is understood, repeat with "
         "--allow-behaviour-change.");
-    return exit_changed;
+    code = std::max(code, exit_changed);
+  } else if (options.dry_run) {
+    messages.emplace_back("Nothing was written (--dry-run).");
+  } else if (!plan.updated.empty()) {
+    prepare_folder(folder);
+    std::ranges::move(save_figures(plan.updated), std::back_inserter(messages));
   }
-  if (options.dry_run) {
-    tell("Nothing was written (--dry-run).");
-    return exit_unchanged;
-  }
-  prepare_folder(folder);
-  for (const auto& [name, updated] : plan.updated) {
-    const auto copy = save_figures(updated);
-    tell(fmt::format("Wrote {}{}", updated.path.string(),
-                     copy ? "; the version with your comments is kept as " + copy->string() : ""));
-  }
-  return exit_unchanged;
+  // Only now, so that output that is closed or that nobody reads can neither cut the work short nor hold up
+  // others.
+  lock.reset();
+  if (!plan.updated.empty()) print(difference_of(plan));
+  if (plan.updated.empty() && plan.left_out.empty())
+    print("Nothing to accept: the expectations already hold these results.\n");
+  for (const std::string& message : messages) tell(message);
+  return code;
 }
 
 }  // namespace

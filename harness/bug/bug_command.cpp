@@ -25,10 +25,14 @@ struct bug_options {
 };
 
 std::vector<result> results_of(const std::string& experiment, const std::vector<fs::path>& paths) {
-  std::vector<result> results = load_results(paths);
   std::set<std::string> names;
-  for (const result& each : results) names.insert(each.experiment.name);
-  std::erase_if(results, [&](const result& each) { return each.experiment.name != experiment; });
+  std::vector<fs::path> files;
+  for (const result& each : load_distinct_results(paths)) {
+    names.insert(each.experiment.name);
+    if (each.experiment.name != experiment) continue;
+    for (const origin& file : origins_of(each)) files.emplace_back(file.path);
+  }
+  std::vector<result> results = load_results(files);
   if (results.empty()) {
     throw input_error(fmt::format("these results hold no experiment \"{}\"; {}", experiment,
                                   suggestion(experiment, {names.begin(), names.end()})));
@@ -57,7 +61,7 @@ exit_code nothing_to_report(const std::vector<judgement>& judgements, const bug_
 bool try_to_draw(const installation& installed, const std::vector<result>& results,
                  const std::vector<judgement>& judgements, const fs::path& folder) {
   try {
-    draw_report(installed, results, judgements, folder, false);
+    draw_report(installed, results, judgements, review_peers(results, {}), {}, folder, false);
     return true;
   } catch (const drawing_unavailable& error) {
     tell(fmt::format("Warning: the report has no figure: {}.", error.what()));

@@ -83,7 +83,7 @@ std::string control_test(const bug_subject& subject) {
   std::vector<std::string> tests;
   for (const samples& each : samples_of(*subject.control)) {
     for (const behaviour* rule :
-         behaviours_for(*subject.judged->expectations, subject.judged->result->environment.driver,
+         behaviours_for(*subject.judged->expectations, subject.judged->result->environment,
                         subject.control->name, each.name)) {
       tests.push_back(expression(each.name, rule->condition, true));
     }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <unordered_map>
 
 #include "check/check_output.hpp"
@@ -29,8 +30,9 @@ std::vector<alike> group_alike(const std::vector<judgement>& judgements, const p
   for (const judgement& judged : judgements) {
     const auto [place, is_new] = places.try_emplace(outcome_of(judged), groups.size());
     if (is_new) groups.push_back({&judged});
-    groups[place->second].runs.push_back(peers.run_names.at(judged.result));
+    std::ranges::copy(peers.run_names.at(judged.result), std::back_inserter(groups[place->second].runs));
   }
+  for (alike& group : groups) std::ranges::sort(group.runs);
   return groups;
 }
 

@@ -5,29 +5,80 @@
 #include "support/console.hpp"
 
 namespace cumemlab {
+namespace {
+
+struct check_options {
+  std::vector<fs::path> paths;
+  fs::path expected;
+  check_view view;
+  output_format format = output_format::table;
+};
+
+// What fails a check can be far down, so the first line says where to look. Empty if nothing does.
+std::string what_failed(const std::vector<judgement>& judgements, const peer_review& peers, bool strict) {
+  std::map<verdict, std::set<std::string>, std::greater<>> experiments;
+  for (const judgement& judged : judgements)
+    experiments[count_verdicts(judged).worst()].insert(judged.result->experiment.name);
+  std::vector<std::string> parts;
+  for (const auto& [worst, names] : experiments) {
+    if (worst >= (strict ? verdict::unrecorded : verdict::changed))
+      parts.push_back(
+          fmt::format("{} readings in {}", to_string(worst), some_of({names.begin(), names.end()})));
+  }
+  if (!peers.dissents.empty()) parts.emplace_back("runs that differ from their peers");
+  if (strict && !describe_gaps(peers.gaps).empty()) parts.emplace_back("incomplete runs");
+  if (strict && !idle_rules_in(judgements).empty()) parts.emplace_back("rules that can never apply");
+  return parts.empty() ? "" : fmt::format("The check fails on {}; see below.", joined(parts, "; "));
+}
+
+document summary_of(const installation& installed, const expectations_by_name& expected,
+                    const std::vector<judgement>& judgements, const peer_review& peers,
+                    const check_view& view) {
+  document summary = check_document(judgements, peers, view);
+  if (const std::string lead = what_failed(judgements, peers, view.strict); !lead.empty())
+    summary.insert(summary.begin(), paragraph{lead, tone::bad});
+  std::set<std::string> unrecorded;
+  for (const judgement& judged : judgements) {
+    if (count_verdicts(judged)[verdict::unrecorded] > 0) unrecorded.insert(judged.result->environment.gpu);
+  }
+  std::vector<judgement> on_those;
+  for (const judgement& judged : judgements) {
+    if (unrecorded.contains(judged.result->environment.gpu)) on_those.push_back(judged);
+  }
+  if (!on_those.empty())
+    add_costs(summary, cost_tables(on_those, corpus_data(installed, expected), installed));
+  return summary;
+}
+
+exit_code check_results(const installation& installed, const check_options& options) {
+  const auto& [paths, folder, view, format] = options;
+  const expectations_by_name expected = load_expectations(folder);
+  const std::vector<result> results = load_distinct_results(paths);
+  const std::vector<judgement> judgements = judge_all(results, expected, installed);
+  const peer_review peers = review_peers(results, paths);
+  if (format == output_format::table) print(summary_of(installed, expected, judgements, peers, view));
+  if (format == output_format::markdown)
+    print(render_markdown(summary_of(installed, expected, judgements, peers, view)));
+  if (format == output_format::json) print_check_json(judgements, peers, view.strict);
+  if (format == output_format::junit) print_check_junit(judgements, peers, view.strict);
+  if (format == output_format::csv) print_check_csv(judgements, peers);
+  if (format != output_format::table && format != output_format::markdown) {
+    for (const auto& lines : {describe_gaps(peers.gaps), idle_rules_in(judgements)}) {
+      for (const std::string& warning : lines) tell("Warning: " + warning);
+    }
+  }
+  return exit_code_for(judgements, peers, view.strict);
+}
+
+}  // namespace
 
 command check_command(const installation& installed) {
-  static std::vector<fs::path> paths;
-  static fs::path expected_folder;
-  static check_view view;
-  static output_format format;
-  const auto run = [&installed] {
-    const expectations_by_name expected = load_expectations(expected_folder);
-    const std::vector<result> results = load_results(paths);
-    const std::vector<judgement> judgements = judge_all(results, expected, installed);
-    const peer_review peers = review_peers(results);
-    if (format == output_format::table) print(check_document(judgements, peers, view));
-    if (format == output_format::markdown) print(render_markdown(check_document(judgements, peers, view)));
-    if (format == output_format::json) print_check_json(judgements, peers, view.strict);
-    if (format == output_format::csv) print(check_csv(judgements, peers));
-    if (format == output_format::junit) print(check_junit(judgements, peers, view.strict));
-    return exit_code_for(count_verdicts(judgements), peers, view.strict);
-  };
+  static check_options in;
   return {"check",
           "Judge saved results",
-          {results_option(paths), expected_option(expected_folder, installed), strict_option(view),
-           all_option(view), format_option(format)},
-          run};
+          {results_option(in.paths), expected_option(in.expected, installed), strict_option(in.view),
+           all_option(in.view), format_option(in.format)},
+          [&installed] { return check_results(installed, in); }};
 }
 
 }  // namespace cumemlab

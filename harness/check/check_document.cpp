@@ -74,6 +74,9 @@ void add_failures(document& content, const alike& outcome, bool name_runs) {
       lines.rows.push_back({{"observed"}, {to_string(each.observed.values, each.observed.unit), tone::bad}});
     }
     lines.rows.push_back({{each.verdict == verdict::changed ? "basis" : "cause"}, {each.detail}});
+    if (!each.caveat.empty())
+      lines.rows.insert(lines.rows.end(),
+                        {{{"note"}, {each.caveat, tone::warning}}, {{"accept"}, {each.accept_command}}});
     lines.rows.push_back({{"repeat"}, {repeat_command(*judged.result, to_repeat)}});
     content.emplace_back(heading{3, fmt::format("{}: {} / {}", to_string(each.verdict), name, subject)});
     content.emplace_back(lines);
@@ -106,7 +109,7 @@ table overview_of(const environment_group& group) {
   for (const auto& [judged, runs] : group.outcomes) {
     auto& [run_count, counts, title] = experiments[judged->result->experiment.name];
     run_count += runs.size();
-    for (std::size_t i = 0; i < runs.size(); ++i) counts.add(*judged);
+    counts.add(*judged, runs.size());
     title = judged->result->experiment.title;
   }
   for (const auto& [name, summary] : experiments) {
@@ -147,14 +150,20 @@ void add_claims(document& content, const std::vector<judgement>& judgements) {
   content.emplace_back(contradicted);
 }
 
-paragraph conclusion(const verdict_counts& counts, bool peers_agree, bool strict) {
+paragraph conclusion(const std::vector<judgement>& judgements, const peer_review& peers, bool strict) {
+  const verdict_counts counts = count_verdicts(judgements);
   const std::string tally =
       fmt::format("Readings: {} ok, {} changed, {} unrecorded, {} inconclusive, {} error, {} skipped.",
                   counts[verdict::ok], counts[verdict::changed], counts[verdict::unrecorded],
                   counts[verdict::inconclusive], counts[verdict::error], counts[verdict::skipped]);
   const verdict worst = counts.worst();
-  if (worst < verdict::changed && !peers_agree)
+  if (worst < verdict::changed && !peers.dissents.empty())
     return {"Runs disagree with their peers. " + tally, tone::bad};
+  if (worst < verdict::changed && !describe_gaps(peers.gaps).empty())
+    return {"Nothing changed in what was measured, but not everything was. " + tally,
+            strict ? tone::bad : tone::warning};
+  if (worst < verdict::changed && strict && !idle_rules_in(judgements).empty())
+    return {"Some rules can never apply, which --strict refuses. " + tally, tone::bad};
   if (worst == verdict::ok) return {"Nothing changed. " + tally, tone::good};
   if (worst == verdict::changed) return {"Something changed. " + tally, tone::bad};
   if (worst != verdict::unrecorded) return {"Could not measure everything. " + tally, tone::bad};
@@ -182,7 +191,12 @@ document check_document(const std::vector<judgement>& judgements, const peer_rev
   for (const environment_group& group : groups_of(judgements, peers)) add_group(content, group, view);
   add_claims(content, judgements);
   add_dissents(content, peers.dissents);
-  content.emplace_back(conclusion(count_verdicts(judgements), peers.dissents.empty(), view.strict));
+  for (const auto& [title, lines] :
+       {std::pair{"Not measured (--strict fails on these)", describe_gaps(peers.gaps)},
+        {"Warning: rules that can never apply (--strict fails on these)", idle_rules_in(judgements)}}) {
+    if (!lines.empty()) content.insert(content.end(), {heading{2, title}, bullets{lines}});
+  }
+  content.emplace_back(conclusion(judgements, peers, view.strict));
   return content;
 }
 

@@ -18,12 +18,21 @@ struct check_view {
 document check_document(const std::vector<judgement>& judgements, const peer_review& peers,
                         const check_view& view);
 
+// For each GPU, what its costs are under each driver, beside those of the nearest GPU among the shipped
+// recordings.
+std::vector<std::pair<heading, table>> cost_tables(const std::vector<judgement>& judgements,
+                                                   const expectations_by_name& corpus,
+                                                   const installation& installed);
+// Puts them before the summary's last line.
+void add_costs(document& summary, const std::vector<std::pair<heading, table>>& tables);
+
 void print_check_json(const std::vector<judgement>& judgements, const peer_review& peers, bool strict);
-std::string check_csv(const std::vector<judgement>& judgements, const peer_review& peers);
-std::string check_junit(const std::vector<judgement>& judgements, const peer_review& peers, bool strict);
+void print_check_csv(const std::vector<judgement>& judgements, const peer_review& peers);
+void print_check_junit(const std::vector<judgement>& judgements, const peer_review& peers, bool strict);
 
 // A run that disagrees with its peers fails, even where nothing has been recorded to judge it by.
-exit_code exit_code_for(const verdict_counts& counts, const peer_review& peers, bool strict);
+exit_code exit_code_for(const std::vector<judgement>& judgements, const peer_review& peers, bool strict);
+std::vector<std::string> idle_rules_in(const std::vector<judgement>& judgements);
 
 // The parts of that JSON.
 json result_json(const judgement& judged);
@@ -53,7 +62,8 @@ inline option expected_option(fs::path& folder, const installation& installed) {
 }
 
 inline option strict_option(check_view& view) {
-  return {"--strict", &view.strict, "Exit 1 if a reading has no recorded figure"};
+  return {"--strict", &view.strict,
+          "Also fail on an unrecorded reading, an incomplete run or a rule that cannot apply"};
 }
 
 inline option all_option(check_view& view) {

@@ -26,6 +26,7 @@ void expect_behaviour(finding& found, const behaviour& rule) {
   found.rule = rule.condition;
   found.detail = rule.says;
   found.about_behaviour = true;
+  found.documented = rule.documented;
 }
 
 void expect_figure(finding& found, const figure_match& match) {
@@ -53,7 +54,7 @@ finding judge_reading(context& in, const experiment_case& each, samples observed
   if (match.reference) in.notes.insert(reference_note(*match.reference, environment));
   std::vector<const behaviour*> rules;
   if (match.figure == nullptr || !match.figure->terms.overrides_behaviour) {
-    rules = behaviours_for(in.expected, environment.driver, found.case_id, seen.name);
+    rules = behaviours_for(in.expected, environment, found.case_id, seen.name);
   }
   const auto broken =
       std::ranges::find_if(rules, [&](const behaviour* rule) { return !all_satisfy(rule->condition); });
@@ -112,7 +113,7 @@ std::set<std::string> required_readings(const context& in, const std::string& id
     if (!match.reference || match.reference->version == nearest->version) required.insert(name);
   }
   for (const behaviour& rule : in.expected.behaviours) {
-    if (overridden || !rule.drivers.contains(environment.driver) || !rule.condition.covers_case(id)) continue;
+    if (overridden || !rule.applies_to(environment) || !rule.condition.covers_case(id)) continue;
     required.insert(rule.condition.readings.begin(), rule.condition.readings.end());
   }
   return required;
@@ -200,11 +201,11 @@ void add_missing_cases(context& in, std::vector<finding>& findings) {
 
 }  // namespace
 
-std::vector<const behaviour*> behaviours_for(const expectations& expected, const driver_version& driver,
+std::vector<const behaviour*> behaviours_for(const expectations& expected, const environment& environment,
                                              const std::string& case_id, const std::string& reading) {
   std::vector<const behaviour*> rules;
   for (const behaviour& rule : expected.behaviours) {
-    if (rule.drivers.contains(driver) && rule.condition.covers(case_id, reading)) rules.push_back(&rule);
+    if (rule.applies_to(environment) && rule.condition.covers(case_id, reading)) rules.push_back(&rule);
   }
   return rules;
 }

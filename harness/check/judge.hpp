@@ -10,8 +10,8 @@ namespace cumemlab {
 // A result of another revision than the expectations is held to that revision's figures alone.
 judgement judge(const result& result, const expectations& expected);
 
-// The behaviours that a reading is held to under this driver.
-std::vector<const behaviour*> behaviours_for(const expectations& expected, const driver_version& driver,
+// The behaviours that a reading is held to there.
+std::vector<const behaviour*> behaviours_for(const expectations& expected, const environment& environment,
                                              const std::string& case_id, const std::string& reading);
 
 // Validates the expectations against the results and the installed experiments, and judges each result.
@@ -45,5 +45,8 @@ std::string why_unrecorded(const std::vector<figure>& figures, const environment
 
 // What the reader should know about the recording that a result was judged against; empty if it is its own.
 std::string reference_note(const recorded_driver& reference, const environment& environment);
+
+// A warning for each rule that is well formed, but that no run of these versions could ever meet.
+std::vector<std::string> idle_rules(const expectations& expected, const std::vector<const result*>& results);
 
 }  // namespace cumemlab

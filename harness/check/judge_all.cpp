@@ -3,6 +3,7 @@
 
 #include "check/judge.hpp"
 #include "corpus/catalog.hpp"
+#include "corpus/result_file.hpp"
 
 namespace cumemlab {
 namespace {
@@ -40,6 +41,53 @@ void validate_all(const std::vector<result>& results, const expectations_by_name
   }
 }
 
+// Why a behaviour that nobody has promised may never have held on this hardware; empty if it has been seen
+// there.
+std::string unseen_because(const judgement& judged, const std::vector<result>& recordings) {
+  const environment& here = judged.result->environment;
+  std::set<driver_version> drivers;
+  std::set<std::string> architectures;
+  for (const result& each : recordings) {
+    if (each.experiment.name != judged.result->experiment.name) continue;
+    drivers.insert(each.environment.driver);
+    architectures.insert(each.environment.compute_capability);
+  }
+  for (const auto& [id, readings] : judged.expectations->figures) {
+    for (const auto& [name, figures] : readings) {
+      for (const figure& each : figures) {
+        if (each.terms.scope.gpu == here.gpu) architectures.insert(here.compute_capability);
+        for (const recorded_driver& recorded : each.terms.recorded_on) drivers.insert(recorded.version);
+      }
+    }
+  }
+  if (!architectures.empty() && !architectures.contains(here.compute_capability))
+    return "on compute capability " + here.compute_capability;
+  return !drivers.empty() && here.driver < *drivers.begin()
+             ? "with a driver older than " + drivers.begin()->text
+             : "";
+}
+
+void add_caveats(std::vector<judgement>& judgements, const installation& installed) {
+  std::optional<std::vector<result>> recordings;
+  for (judgement& judged : judgements) {
+    for (finding& found : judged.findings) {
+      if (found.verdict != verdict::changed || !found.about_behaviour || found.documented ||
+          found.overrides_behaviour)
+        continue;
+      if (!recordings) recordings = results_in_folder(installed.recordings());
+      const std::string unseen = unseen_because(judged, *recordings);
+      if (unseen.empty()) continue;
+      found.caveat = fmt::format(
+          "This may be this hardware's way and no regression: it is undocumented, and was never seen {}.",
+          unseen);
+      const fs::path folder = judged.expectations->path.parent_path();
+      found.accept_command = fmt::format(
+          "cumemlab accept {} --allow-behaviour-change{}", shell_word(judged.result->path.string()),
+          folder == installed.expected() ? "" : " --expected " + shell_word(folder.string()));
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<judgement> judge_all(const std::vector<result>& results, const expectations_by_name& expected,
@@ -47,8 +95,16 @@ std::vector<judgement> judge_all(const std::vector<result>& results, const expec
   validate_all(results, expected, installed);
   std::vector<judgement> judgements;
   judgements.reserve(results.size());
-  for (const result& each : results)
+  std::map<std::string, std::vector<const result*>> at_revision;
+  for (const result& each : results) {
     judgements.push_back(judge(each, expectations_for(expected, each.experiment.name)));
+    if (!judgements.back().other_revision) at_revision[each.experiment.name].push_back(&each);
+  }
+  for (judgement& judged : judgements) {
+    if (const auto first = at_revision.extract(judged.result->experiment.name))
+      judged.idle_rules = idle_rules(*judged.expectations, first.mapped());
+  }
+  add_caveats(judgements, installed);
   std::ranges::stable_sort(judgements, {}, [](const judgement& judged) {
     return std::tie(judged.result->environment.gpu, judged.result->environment.driver.parts);
   });

@@ -2,8 +2,8 @@
 
 namespace cumemlab {
 
-void verdict_counts::add(const judgement& judged) {
-  for (const finding& each : judged.findings) ++counts.at(static_cast<std::size_t>(each.verdict));
+void verdict_counts::add(const judgement& judged, std::size_t times) {
+  for (const finding& each : judged.findings) counts.at(static_cast<std::size_t>(each.verdict)) += times;
 }
 
 verdict verdict_counts::worst() const {
@@ -20,7 +20,7 @@ verdict_counts count_verdicts(const judgement& judged) {
 
 verdict_counts count_verdicts(const std::vector<judgement>& judgements) {
   verdict_counts counts;
-  for (const judgement& judged : judgements) counts.add(judged);
+  for (const judgement& judged : judgements) counts.add(judged, 1 + judged.result->twins.size());
   return counts;
 }
 

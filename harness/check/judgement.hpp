@@ -22,9 +22,15 @@ struct finding {
   std::string detail;
   std::optional<recorded_driver> reference;  // The driver that its figure was recorded on.
   bool about_behaviour = false;
+  bool documented = false;           // Of that behaviour.
   bool overrides_behaviour = false;  // Its figure stands in place of a behaviour.
-  bool whole_case = false;  // The verdict is the case's, and says nothing of this reading in particular.
+  bool whole_case = false;     // The verdict is the case's, and says nothing of this reading in particular.
+  std::string caveat;          // Why a changed behaviour may be no regression,
+  std::string accept_command;  // and what to run if it is not.
 
+  std::string full_detail() const {
+    return caveat.empty() ? detail : fmt::format("{} {} To accept it: {}", detail, caveat, accept_command);
+  }
   std::string expected() const { return to_string(rule); }
   std::string judged_against() const { return reference ? to_string(*reference) : ""; }
 };
@@ -53,19 +59,21 @@ struct judgement {
   std::vector<finding> findings;
   std::vector<claim_finding> claims;
   std::vector<std::string> notes;
-  bool other_revision = false;  // Than that of its expectations.
+  std::vector<std::string> idle_rules;  // Rules in its expectations that can never apply.
+  bool other_revision = false;          // Than that of its expectations.
 };
 
 struct verdict_counts {
   std::array<std::size_t, 6> counts{};
 
   std::size_t operator[](verdict which) const { return counts.at(static_cast<std::size_t>(which)); }
-  void add(const judgement& judged);
+  void add(const judgement& judged, std::size_t times = 1);
   // `skipped` only if nothing else was found.
   verdict worst() const;
 };
 
 verdict_counts count_verdicts(const judgement& judged);
+// Counts twins too.
 verdict_counts count_verdicts(const std::vector<judgement>& judgements);
 exit_code exit_code_for(const verdict_counts& counts, bool strict);
 

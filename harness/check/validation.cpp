@@ -35,14 +35,14 @@ void check_kind(const std::string& place, const std::string& reading, unit unit,
 }
 
 void check_reading(const vocabulary& known, const std::string& place, const std::string& pattern,
-                   const stated_value& stated) {
+                   const std::optional<stated_value>& stated = {}) {
   std::vector<std::string> names;
   bool found = false;
   for (const auto& [name, unit] : known.units) {
     names.push_back(name);
     if (!matches(base_name(pattern), name)) continue;
     found = true;
-    check_kind(place, name, unit, stated);
+    if (stated) check_kind(place, name, unit, *stated);
   }
   if (!found)
     refuse(place, fmt::format("unknown reading \"{}\"; {}", pattern, suggestion(base_name(pattern), names)));
@@ -69,7 +69,9 @@ bool contradict(const condition& a, const condition& b) {
 void check_overlaps(const vocabulary& known, const std::vector<behaviour>& rules) {
   for (auto first = rules.begin(); first != rules.end(); ++first) {
     for (auto second = first + 1; second != rules.end(); ++second) {
-      if (!first->drivers.overlaps(second->drivers) || !contradict(first->condition, second->condition))
+      if (!first->drivers.overlaps(second->drivers) ||
+          (first->mps && second->mps && first->mps != second->mps) ||
+          !contradict(first->condition, second->condition))
         continue;
       for (const auto& [id, reading] : known.recorded) {
         if (!first->condition.covers(id, reading) || !second->condition.covers(id, reading)) continue;
@@ -85,8 +87,8 @@ void check_against_behaviours(const figure& each, const std::string& id, const s
                               const std::vector<behaviour>& rules) {
   const figure_terms& terms = each.terms;
   for (const behaviour& rule : rules) {
-    if (terms.overrides_behaviour || !rule.condition.covers(id, reading) ||
-        rule.condition.holds_for(each.value.value))
+    if (terms.overrides_behaviour || rule.mps.value_or(terms.scope.mps) != terms.scope.mps ||
+        !rule.condition.covers(id, reading) || rule.condition.holds_for(each.value.value))
       continue;
     const auto within = [&](const recorded_driver& driver) { return rule.drivers.contains(driver.version); };
     if (terms.recorded_on.empty() ? rule.drivers.overlaps(terms.drivers)
@@ -119,6 +121,7 @@ vocabulary vocabulary_of(const std::vector<const experiment*>& versions) {
     for (const experiment_case& each : version->cases) {
       if (std::ranges::find(known.cases, each.name) == known.cases.end()) known.cases.push_back(each.name);
       for (const repetition& run : each.repetitions) {
+        if (run.status != run_status::completed) continue;  // A sweep that died has not shown all its points.
         for (const reading& taken : run.readings) known.recorded.emplace(case_id(each), taken.name);
       }
     }
@@ -129,7 +132,19 @@ vocabulary vocabulary_of(const std::vector<const experiment*>& versions) {
 }  // namespace
 
 void validate(const expectations& expected, const std::vector<const experiment*>& versions) {
-  const vocabulary known = vocabulary_of(versions);
+  vocabulary known = vocabulary_of(versions);
+  for (const auto& [id, readings] : expected.figures) {
+    for (const auto& [name, figures] : readings) known.recorded.emplace(id, name);
+  }
+  for (const cost& each : expected.costs) {
+    check_case(known, expected.path.string() + ": costs", each.case_name);
+    check_reading(known, expected.path.string() + ": costs", each.reading,
+                  stated_value{std::int64_t{0}, true});
+  }
+  for (const auto& [pattern, wanted] : expected.better)
+    check_reading(known, expected.path.string() + ": better", pattern);
+  for (const std::string& pattern : expected.secondary)
+    check_reading(known, expected.path.string() + ": secondary", pattern);
   for (const behaviour& rule : expected.behaviours) check_condition(known, rule.condition);
   check_overlaps(known, expected.behaviours);
   for (const claim& each : expected.claims) {

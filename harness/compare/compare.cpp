@@ -131,7 +131,7 @@ series_comparison compare_series(const series& sides) {
 
 }  // namespace
 
-comparison compare(const std::vector<series>& all) {
+comparison compare(const std::vector<series>& all, const expectations_by_name& corpus) {
   comparison result;
   for (const series& sides : all) {
     for (std::size_t i = 1; i < sides.size(); ++i)
@@ -153,8 +153,24 @@ comparison compare(const std::vector<series>& all) {
           fmt::format("the control {} of {} differs, so its instrument may have failed; see cumemlab check",
                       each.case_id, each.experiment));
     }
+    assign_directions(result.compared.back().differences, corpus);
   }
   return result;
+}
+
+void comparison::add(const peer_review& peers) {
+  dissents.insert(dissents.end(), peers.dissents.begin(), peers.dissents.end());
+  gaps.insert(gaps.end(), peers.gaps.begin(), peers.gaps.end());
+}
+
+bool fails(const difference& found, const gate& gate) {
+  if (found.reading.empty()) return !found.optional;
+  if (found.kind == difference_kind::only_before) return !gate.only_worse || !found.follows;
+  const bool on_both = found.kind != difference_kind::only_after;
+  if (on_both && found.unit == unit::bytes && gate.tolerance &&
+      size_of_change(found) <= static_cast<double>(*gate.tolerance))
+    return false;
+  return !gate.only_worse || found.direction == direction::worse;
 }
 
 std::size_t readings_compared(const series_comparison& compared) {
@@ -166,13 +182,15 @@ std::size_t readings_compared(const series_comparison& compared) {
 exit_code exit_code_for(const comparison& compared) {
   if (compared.peers_have_failures || exit_code_for(compared.dissents) == exit_not_measured)
     return exit_not_measured;
+  if (compared.gate.strict && !describe_gaps(compared.gaps).empty()) return exit_not_measured;
   std::size_t readings = compared.readings_among_peers;
-  bool differs = readings > 0 && !compared.dissents.empty();
+  bool differs =
+      (readings > 0 && !compared.dissents.empty()) || (compared.gate.strict && !compared.absent.empty());
   for (const series_comparison& each : compared.compared) {
     readings += readings_compared(each);
     for (const difference& found : each.differences) {
       if (found.kind == difference_kind::not_comparable) return exit_not_measured;
-      differs = differs || !found.optional;
+      differs = differs || fails(found, compared.gate);
     }
   }
   if (differs) return exit_changed;

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "compare/peers.hpp"
+#include "corpus/expectations.hpp"
 #include "corpus/result.hpp"
 
 namespace cumemlab {
@@ -38,6 +39,10 @@ inline std::vector<std::string> names_of(difference_kind /*tag*/) {
   return {"changed", "unsteady", "only_before", "only_after", "not_comparable"};
 }
 
+// From the least to the most serious.
+enum class direction { neutral, better, worse };
+inline std::vector<std::string> names_of(direction /*tag*/) { return {"neutral", "better", "worse"}; }
+
 struct difference {
   difference_kind kind = difference_kind::changed;
   std::string experiment;
@@ -50,12 +55,21 @@ struct difference {
   std::vector<value> new_values;
   std::string detail;
   bool optional = false;  // An opt-in case that one side left out, which is listed but is no difference.
+  cumemlab::direction direction = direction::neutral;
+  bool follows = false;  // It goes with a change of another reading of its case, which decides.
 };
 
 struct series_comparison {
   const series* sides = nullptr;
   std::vector<difference> differences;
   std::map<std::string, std::size_t> readings_compared;  // By experiment.
+};
+
+// Which differences fail a comparison.
+struct gate {
+  bool only_worse = false;
+  std::optional<std::int64_t> tolerance;  // For a change of size.
+  bool strict = false;
 };
 
 // Points into the series, which must outlive it.
@@ -66,9 +80,19 @@ struct comparison {
   // Only where no BEFORE and AFTER were given is agreement among peers the question that was asked.
   std::size_t readings_among_peers = 0;
   bool peers_have_failures = false;
+  std::vector<gap> gaps;
+  std::vector<std::string> absent;  // The GPUs and runs that BEFORE has and AFTER lacks.
+  cumemlab::gate gate;
+
+  void add(const peer_review& peers);
 };
 
-comparison compare(const std::vector<series>& all);
+// `corpus` says which way each reading is better.
+comparison compare(const std::vector<series>& all, const expectations_by_name& corpus = {});
+void assign_directions(std::vector<difference>& differences, const expectations_by_name& corpus);
+// How far a number moved, at its worst where it is unsteady; 0 for anything else.
+double size_of_change(const difference& found);
+bool fails(const difference& found, const gate& gate);
 exit_code exit_code_for(const comparison& compared);
 std::size_t readings_compared(const series_comparison& compared);
 

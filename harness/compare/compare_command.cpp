@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "compare/compare_output.hpp"
-#include "corpus/installation.hpp"
+#include "corpus/expected_file.hpp"
 #include "corpus/result_file.hpp"
 #include "support/command_line.hpp"
 #include "support/console.hpp"
@@ -10,16 +10,78 @@
 namespace cumemlab {
 namespace {
 
-exit_code compare_results(const std::vector<fs::path>& paths, output_format format) {
-  const bool two_sides = paths.size() == 2;
-  const std::vector<result> results = load_results(two_sides ? std::vector{paths[0]} : paths);
-  const std::vector<result> after = two_sides ? load_results({paths[1]}) : std::vector<result>{};
+struct compare_options {
+  std::vector<fs::path> paths;
+  output_format format = output_format::table;
+  std::string fail_on = "any";
+  std::string tolerate;
+  bool strict = false;
+  bool every_row = false;
+};
+
+gate gate_of(const compare_options& options) {
+  const std::string fail_on = lowercase(options.fail_on);
+  if (fail_on != "any" && fail_on != "worse")
+    throw input_error(fmt::format("--fail-on {}: choose from any, worse", options.fail_on));
+  gate chosen{fail_on == "worse", std::nullopt, options.strict};
+  try {
+    if (!options.tolerate.empty()) chosen.tolerance = parse_size(options.tolerate);
+  } catch (const input_error& error) {
+    throw input_error(fmt::format("--tolerate: {}", error.what()));
+  }
+  if (chosen.tolerance.value_or(0) < 0) throw input_error("--tolerate: the size cannot be negative");
+  return chosen;
+}
+
+// Each run's folder within `root`, by kind of GPU.
+std::map<std::string, std::set<std::string>> runs_by_gpu(const std::vector<result>& results,
+                                                         const fs::path& root) {
+  std::map<std::string, std::set<std::string>> runs;
+  const fs::path base = fs::absolute(root).lexically_normal();
+  for (const result& each : results) {
+    const std::string environment = environment_folder(each.environment);
+    for (const origin& file : origins_of(each))
+      runs[each.environment.gpu].insert(run_folder(file.path, environment).lexically_relative(base));
+  }
+  return runs;
+}
+
+// In a fleet, each run is a GPU.
+std::vector<std::string> absent_gpus(const std::map<std::string, std::set<std::string>>& before,
+                                     std::map<std::string, std::set<std::string>> after) {
+  std::vector<std::string> lines;
+  for (const auto& [gpu, runs] : before) {
+    std::vector<std::string> lacking;
+    std::ranges::set_difference(runs, after[gpu], std::back_inserter(lacking));
+    if (after[gpu].empty()) {
+      lines.push_back(gpu + " is absent from AFTER");
+    } else if (!lacking.empty() && (lacking.size() < runs.size() || after[gpu].size() < runs.size())) {
+      lines.push_back(fmt::format("{} in {} is absent from AFTER", gpu, some_of(lacking)));
+    }
+  }
+  return lines;
+}
+
+exit_code compare_results(const installation& installed, const compare_options& options) {
+  const gate chosen = gate_of(options);
+  const bool two_sides = options.paths.size() == 2;
+  const std::vector<fs::path> first = two_sides ? std::vector{options.paths[0]} : options.paths;
+  const std::vector<result> results = load_distinct_results(first);
+  const std::vector<result> after =
+      two_sides ? load_distinct_results({options.paths[1]}) : std::vector<result>{};
   const std::vector<series> all = two_sides ? pair_up(results, after) : order_by_driver(results);
-  comparison compared = compare(all);
-  for (const std::vector<result>* side : {&results, &after}) {
-    const peer_review peers = review_peers(*side);
-    compared.dissents.insert(compared.dissents.end(), peers.dissents.begin(), peers.dissents.end());
-    if (two_sides || !peers.has_peers) continue;
+  const expectations_by_name corpus = corpus_data(installed);
+  comparison compared = compare(all, corpus);
+  compared.gate = chosen;
+  const peer_review peers = review_peers(results, first);
+  compared.add(peers);
+  if (two_sides) {
+    compared.add(review_peers(after, {options.paths[1]}));
+    // One GPU against another kind is the comparison that was asked for.
+    if (all.size() > 1 || results.front().environment.gpu == after.front().environment.gpu)
+      compared.absent =
+          absent_gpus(runs_by_gpu(results, first.front()), runs_by_gpu(after, options.paths[1]));
+  } else if (peers.has_peers) {
     compared.readings_among_peers = peers.readings_compared;
     compared.peers_have_failures = peers.has_failures;
   }
@@ -29,12 +91,16 @@ exit_code compare_results(const std::vector<fs::path>& paths, output_format form
         "there is nothing to compare: no GPU has results from two drivers or two runs here; give BEFORE and "
         "AFTER");
   }
-  if (format == output_format::table) print(compare_document(compared));
-  if (format == output_format::markdown) print(render_markdown(compare_document(compared)));
-  if (format == output_format::json) print(to_text(compare_json(compared)));
-  if (format == output_format::junit) print(compare_junit(compared));
+  const upgrade_verdict verdict = verdict_on(compared, corpus);
+  const output_format format = options.format;
+  if (format == output_format::table) print(compare_document(compared, verdict, options.every_row));
+  if (format == output_format::markdown) print(render_markdown(compare_document(compared, verdict, true)));
+  if (format == output_format::json) print(to_text(compare_json(compared, verdict)));
+  if (format == output_format::junit) print_compare_junit(compared);
   if (format == output_format::csv) {
-    for (const std::string& warning : compared.warnings) tell("Warning: " + warning);
+    for (const auto& lines : {compared.warnings, compared.absent, describe_gaps(compared.gaps)}) {
+      for (const std::string& warning : lines) tell("Warning: " + warning);
+    }
     for (const series& sides : all) {
       if (sides.size() < 2) tell("There is no other driver to compare this with: " + series_label(sides));
     }
@@ -45,14 +111,17 @@ exit_code compare_results(const std::vector<fs::path>& paths, output_format form
 
 }  // namespace
 
-command compare_command(const installation& /*installed*/) {
-  static std::vector<fs::path> paths;
-  static output_format format;
+command compare_command(const installation& installed) {
+  static compare_options in;
   return {"compare",
-          "Show which measured values differ",
-          {{"RESULTS", &paths, "BEFORE and AFTER; or any other number, to order them by driver", "", true},
-           format_option(format)},
-          [] { return compare_results(paths, format); }};
+          "Say what got better or worse between drivers",
+          {{"RESULTS", &in.paths, "BEFORE and AFTER; or any other number, to order them by driver", "", true},
+           {"--fail-on", &in.fail_on, "Which differences exit 1 (default: any)", "any|worse"},
+           {"--tolerate", &in.tolerate, "Let a size change by this much, such as 64MiB", "SIZE"},
+           {"--strict", &in.strict, "Also fail if a GPU is absent from AFTER, or a run is incomplete"},
+           {"--all", &in.every_row, "List every difference, not only the findings"},
+           format_option(in.format)},
+          [&installed] { return compare_results(installed, in); }};
 }
 
 }  // namespace cumemlab

@@ -24,9 +24,10 @@ std::string csv_value(const std::vector<value>& values, unit unit) {
   return joined(texts, " / ");
 }
 
-junit_case as_junit_case(const difference& found) {
+junit_case as_junit_case(const difference& found, const gate& gate) {
   junit_case test{found.experiment, std::string(trimmed(found.case_id + " " + found.reading)),
                   junit_result::failure, found.detail};
+  if (!fails(found, gate)) test.result = junit_result::passed;
   if (found.optional) test.result = junit_result::skipped;
   if (found.kind == difference_kind::not_comparable) test.result = junit_result::error;
   if (!found.reading.empty()) {
@@ -38,9 +39,31 @@ junit_case as_junit_case(const difference& found) {
   return test;
 }
 
+json verdict_json(const upgrade_verdict& verdict) {
+  json findings = json::array();
+  for (const driver_finding& each : verdict.findings) {
+    const difference& lead = *each.lead;
+    findings.push_back({{"direction", to_string(lead.direction)},
+                        {"experiment", lead.experiment},
+                        {"title", each.title},
+                        {"gpu", lead.after->environment.gpu},
+                        {"driver", lead.after->environment.driver.text},
+                        {"change", harm_text(lead)},
+                        {"summary", each.summary},
+                        {"readings", each.readings},
+                        {"bug_command", each.bug_command}});
+  }
+  return {{"sentence", verdict.sentence},
+          {"advises_against", verdict.advises_against},
+          {"findings", findings},
+          {"by_driver", verdict.by_driver},
+          {"unmeasured", verdict.unmeasured},
+          {"limits", verdict.limits}};
+}
+
 }  // namespace
 
-json compare_json(const comparison& compared) {
+json compare_json(const comparison& compared, const upgrade_verdict& verdict) {
   json all = json::array();
   for (const series_comparison& each : compared.compared) {
     json environments = json::array();
@@ -58,6 +81,7 @@ json compare_json(const comparison& compared) {
                              {"before", side_json(*found.before, found.old_values, found.unit)},
                              {"after", side_json(*found.after, found.new_values, found.unit)},
                              {"change", change_text(found)},
+                             {"direction", to_string(found.direction)},
                              {"detail", found.detail}});
     }
     all.push_back({{"label", series_label(*each.sides)},
@@ -66,15 +90,16 @@ json compare_json(const comparison& compared) {
                    {"differences", differences}});
   }
   return {{"exit_code", static_cast<int>(exit_code_for(compared))},
+          {"verdict", verdict_json(verdict)},
           {"warnings", compared.warnings},
           {"dissents", dissents_json(compared.dissents)},
           {"series", all}};
 }
 
 std::string compare_csv(const comparison& compared) {
-  std::string csv =
-      csv_row({"gpu", "experiment", "case", "reading", "unit", "kind", "before", "after", "driver_before",
-               "driver_after", "user_mode_only_before", "user_mode_only_after", "gpu_after", "detail"});
+  std::string csv = csv_row({"gpu", "experiment", "case", "reading", "unit", "kind", "before", "after",
+                             "driver_before", "driver_after", "user_mode_only_before", "user_mode_only_after",
+                             "gpu_after", "detail", "direction"});
   for (const series_comparison& each : compared.compared) {
     for (const difference& found : each.differences) {
       const environment& before = found.before->environment;
@@ -83,7 +108,8 @@ std::string compare_csv(const comparison& compared) {
                       found.reading.empty() ? "" : to_string(found.unit), to_string(found.kind),
                       csv_value(found.old_values, found.unit), csv_value(found.new_values, found.unit),
                       before.driver.text, after.driver.text, before.user_mode_only ? "true" : "false",
-                      after.user_mode_only ? "true" : "false", after.gpu, found.detail});
+                      after.user_mode_only ? "true" : "false", after.gpu, found.detail,
+                      to_string(found.direction)});
     }
   }
   for (const dissent& each : compared.dissents) {
@@ -91,31 +117,36 @@ std::string compare_csv(const comparison& compared) {
     const std::string user_mode_only = in.user_mode_only ? "true" : "false";
     csv += csv_row({in.gpu, each.result->experiment.name, each.case_id, each.reading, "", "dissent", "", "",
                     in.driver.text, in.driver.text, user_mode_only, user_mode_only, in.gpu,
-                    fmt::format("{}: {}; its peers: {}", each.run, each.observed, each.peers)});
+                    fmt::format("{}: {}; its peers: {}", each.run, each.observed, each.peers),
+                    to_string(direction::neutral)});
   }
   return csv;
 }
 
-std::string compare_junit(const comparison& compared) {
-  std::vector<junit_suite> suites;
-  for (const series_comparison& each : compared.compared) {
-    junit_suite& suite = suites.emplace_back(junit_suite{series_label(*each.sides), {}, compared.warnings});
-    std::map<std::string, std::size_t> unchanged = each.readings_compared;
-    for (const difference& found : each.differences) {
-      suite.cases.push_back(as_junit_case(found));
-      if (!found.optional) unchanged.erase(found.experiment);
+void print_compare_junit(const comparison& compared) {
+  print_junit([&](const junit_sink& suites) {
+    for (const series_comparison& each : compared.compared) {
+      junit_suite suite{series_label(*each.sides), {}, compared.warnings};
+      std::map<std::string, std::size_t> unchanged = each.readings_compared;
+      for (const difference& found : each.differences) {
+        suite.cases.push_back(as_junit_case(found, compared.gate));
+        if (!found.optional) unchanged.erase(found.experiment);
+      }
+      for (const auto& [name, count] : unchanged) {
+        if (count > 0) suite.cases.push_back({name, "all readings"});
+      }
+      suites(suite);
     }
-    for (const auto& [name, count] : unchanged) {
-      if (count > 0) suite.cases.push_back({name, "all readings"});
+    if (compared.readings_among_peers > 0 || exit_code_for(compared.dissents) == exit_not_measured)
+      add_dissents(suites, compared.dissents);
+    if (compared.peers_have_failures) {
+      suites({"runs in the same environment",
+              {{"all", "every case completed", junit_result::error, "see cumemlab check"}}});
     }
-  }
-  if (compared.readings_among_peers > 0 || exit_code_for(compared.dissents) == exit_not_measured)
-    add_dissents(suites, compared.dissents);
-  if (compared.peers_have_failures) {
-    suites.push_back({"runs in the same environment",
-                      {{"all", "every case completed", junit_result::error, "see cumemlab check"}}});
-  }
-  return render_junit(suites);
+    std::vector<std::string> lacking = describe_gaps(compared.gaps);
+    lacking.insert(lacking.end(), compared.absent.begin(), compared.absent.end());
+    add_gaps(suites, lacking, compared.gate.strict);
+  });
 }
 
 }  // namespace cumemlab

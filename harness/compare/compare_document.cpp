@@ -5,9 +5,49 @@
 namespace cumemlab {
 namespace {
 
+cell direction_cell(direction which) {
+  return {to_string(which), which == direction::worse    ? tone::bad
+                            : which == direction::better ? tone::good
+                                                         : tone::plain};
+}
+
+void add_list(document& content, const std::string& title, const std::vector<std::string>& items) {
+  if (!items.empty()) content.insert(content.end(), {heading{3, title}, bullets{items}});
+}
+
+void add_verdict(document& content, const comparison& compared, const upgrade_verdict& verdict) {
+  const bool several_gpus = std::ranges::any_of(verdict.findings, [&](const driver_finding& each) {
+    return each.lead->after->environment.gpu != verdict.findings.front().lead->after->environment.gpu;
+  });
+  table lines;
+  std::vector<std::string> commands;
+  for (const driver_finding& each : verdict.findings) {
+    const environment& after = each.lead->after->environment;
+    lines.rows.push_back(
+        {direction_cell(each.lead->direction),
+         {fmt::format("{}, {} with {}{}. {}{}", each.lead->experiment, harm_text(*each.lead),
+                      after.driver.text, several_gpus ? " on " + after.gpu : "", each.summary,
+                      each.readings > 1 ? ", and " + counted(each.readings - 1, "more reading") : "")}});
+    if (!each.bug_command.empty()) commands.push_back(each.bug_command);
+  }
+  if (!lines.rows.empty()) content.emplace_back(lines);
+  add_list(content, "Each driver against the oldest", verdict.by_driver);
+  add_list(content, "Could not be measured", verdict.unmeasured);
+  add_list(content, "Warning: more than the driver differs", compared.warnings);
+  if (!commands.empty())
+    content.insert(content.end(), {heading{3, "To report what is worse"}, code{joined(commands, "\n")}});
+}
+
+std::string peers_sentence(const comparison& compared) {
+  if (compared.peers_have_failures) return "Some cases failed or were inconclusive; see cumemlab check.";
+  if (!compared.dissents.empty()) return "Runs in the same environment differ; look at those named below.";
+  return fmt::format("Runs in the same environment agree on all {}.",
+                     counted(compared.readings_among_peers, "reading"));
+}
+
 void add_values(document& content, const series_comparison& compared) {
   const bool many = compared.sides->size() > 2;
-  table values{{"experiment", "case", "reading", "before", "after", "change"}};
+  table values{{"experiment", "case", "reading", "before", "after", "change", "direction"}};
   if (many) values.columns.insert(values.columns.end(), {"last with the old value", "first with the new"});
   for (const difference& each : compared.differences) {
     if (each.reading.empty()) continue;
@@ -16,7 +56,8 @@ void add_values(document& content, const series_comparison& compared) {
                            {each.reading},
                            {to_string(each.old_values, each.unit)},
                            {to_string(each.new_values, each.unit), tone::bad},
-                           {change_text(each)}});
+                           {change_text(each)},
+                           direction_cell(each.direction)});
     if (!many) continue;
     values.rows.back().push_back({driver_label(each.before->environment)});
     values.rows.back().push_back({driver_label(each.after->environment)});
@@ -77,31 +118,35 @@ std::string change_text(const difference& found) {
          to_string(value{static_cast<std::int64_t>(*after - *before)}, found.unit);
 }
 
-document compare_document(const comparison& compared) {
-  document content;
-  if (!compared.warnings.empty()) {
-    content.emplace_back(heading{2, "Warning: more than the driver differs"});
-    content.emplace_back(bullets{compared.warnings});
-  }
+std::string harm_text(const difference& found) {
+  const bool in_words = found.kind == difference_kind::unsteady ||
+                        (found.kind == difference_kind::changed && found.unit == unit::outcome);
+  return in_words ? to_string(found.old_values, found.unit) + " → " + to_string(found.new_values, found.unit)
+                  : change_text(found);
+}
+
+document compare_document(const comparison& compared, const upgrade_verdict& verdict, bool every_row) {
+  document content{heading{2, verdict.sentence.empty() ? peers_sentence(compared) : verdict.sentence}};
+  add_verdict(content, compared, verdict);
   for (const series_comparison& each : compared.compared) {
     content.emplace_back(heading{2, series_label(*each.sides)});
     if (each.sides->size() < 2) {
       content.emplace_back(paragraph{"There is no other driver to compare this with.", tone::warning});
       continue;
     }
-    content.emplace_back(conclusion(each));
+    paragraph counts = conclusion(each);
+    if (!every_row && !each.differences.empty()) counts.text += " cumemlab compare --all lists them.";
+    content.emplace_back(counts);
+    if (!every_row) continue;
     add_values(content, each);
     add_cases(content, each, "Cases on one side only", false);
     add_cases(content, each, "Cases that could not be compared", true);
   }
   add_dissents(content, compared.dissents);
-  if (compared.peers_have_failures) {
-    content.emplace_back(paragraph{"Some cases failed or were inconclusive; see cumemlab check.", tone::bad});
-  } else if (compared.readings_among_peers > 0 && compared.dissents.empty()) {
-    content.emplace_back(paragraph{fmt::format("Runs in the same environment agree on all {}.",
-                                               counted(compared.readings_among_peers, "reading")),
-                                   tone::good});
-  }
+  if (!verdict.sentence.empty() &&
+      (compared.peers_have_failures || (compared.readings_among_peers > 0 && compared.dissents.empty())))
+    content.emplace_back(
+        paragraph{peers_sentence(compared), compared.peers_have_failures ? tone::bad : tone::good});
   return content;
 }
 

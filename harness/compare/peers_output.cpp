@@ -24,15 +24,23 @@ void add_dissents(document& content, const std::vector<dissent>& dissents) {
   content.emplace_back(lines);
 }
 
-void add_dissents(std::vector<junit_suite>& suites, const std::vector<dissent>& dissents) {
+void add_dissents(const junit_sink& suites, const std::vector<dissent>& dissents) {
   if (dissents.empty()) return;
-  junit_suite& suite = suites.emplace_back(junit_suite{"agreement with peers"});
+  junit_suite suite{"agreement with peers"};
   for (const dissent& each : dissents) {
     suite.cases.push_back({each.result->experiment.name,
                            fmt::format("{} {} on {}", each.case_id, each.reading, each.run),
                            each.reading.empty() ? junit_result::error : junit_result::failure,
                            fmt::format("{}; its peers: {}", each.observed, each.peers)});
   }
+  suites(suite);
+}
+
+void add_gaps(const junit_sink& suites, const std::vector<std::string>& lines, bool strict) {
+  junit_suite suite{"completeness"};
+  for (const std::string& line : lines)
+    suite.cases.push_back({"all", line, strict ? junit_result::error : junit_result::skipped, line});
+  if (!lines.empty()) suites(suite);
 }
 
 json dissents_json(const std::vector<dissent>& dissents) {

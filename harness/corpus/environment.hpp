@@ -28,6 +28,8 @@ struct environment {
   settings variables;  // Passed on to every case by the user.
   std::string project_version;
   std::string source_hash;
+
+  bool operator==(const environment&) const = default;
 };
 
 enum class fact_group {

@@ -1,5 +1,7 @@
 #include "corpus/expectations.hpp"
 
+#include <cmath>
+
 namespace cumemlab {
 
 bool condition::covers_case(const std::string& case_id) const {
@@ -51,12 +53,14 @@ std::string to_string(const recorded_driver& driver) {
 
 condition figure::as_condition(unit unit) const {
   const bool is_size = unit == unit::bytes;
-  const auto* centre = std::get_if<std::int64_t>(&value.value);
-  const auto margin =
-      static_cast<std::int64_t>(terms.tolerance ? as_number(terms.tolerance->value).value_or(0) : 0);
-  if (centre == nullptr || margin == 0) return {.equals = stated_value{value.value, is_size}};
-  return {.at_least = stated_value{*centre - margin, is_size},
-          .at_most = stated_value{*centre + margin, is_size}};
+  const std::optional<double> centre = as_number(value.value);
+  const double margin = terms.tolerance ? as_number(terms.tolerance->value).value_or(0) : 0;
+  if (!centre || margin == 0) return {.equals = stated_value{value.value, is_size}};
+  const auto bound = [&](double number) {
+    return number == std::trunc(number) ? stated_value{static_cast<std::int64_t>(number), is_size}
+                                        : stated_value{number};
+  };
+  return {.at_least = bound(*centre - margin), .at_most = bound(*centre + margin)};
 }
 
 const expectations& expectations_for(const expectations_by_name& all, const std::string& experiment) {

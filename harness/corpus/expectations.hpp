@@ -27,6 +27,12 @@ struct behaviour {
   std::string says;
   cumemlab::condition condition;
   driver_range drivers;
+  bool documented = false;  // NVIDIA promises it, so no GPU has a way of its own.
+  std::optional<bool> mps;  // Given only where MPS makes a difference.
+
+  bool applies_to(const environment& environment) const {
+    return drivers.contains(environment.driver) && (!mps || mps == environment.mps);
+  }
 };
 
 // Where a figure holds, the driver aside. A version that is left out matches any.
@@ -118,6 +124,17 @@ struct reported_value {
   std::string note;
 };
 
+// A reading that answers "what does this cost here?".
+struct cost {
+  std::string of;
+  std::string case_name;
+  std::string reading;
+};
+
+// Which change of a reading is for the better. Any change of a `same` one is for the worse.
+enum class preference { less, more, same, neither };
+inline std::vector<std::string> names_of(preference /*tag*/) { return {"less", "more", "same", "neither"}; }
+
 // One file of expected/.
 struct expectations {
   fs::path path;
@@ -135,6 +152,10 @@ struct expectations {
   std::vector<behaviour> behaviours;
   std::vector<claim> claims;
   std::vector<reported_value> reported;
+  std::vector<cost> costs;
+  std::vector<std::pair<std::string, preference>>
+      better;                          // By reading; the first pattern that matches counts.
+  std::vector<std::string> secondary;  // Readings that follow from the others of their case.
   figure_table figures;
   std::map<int, figure_table> other_revisions;  // All that still applies to their results.
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "corpus/expectations.hpp"
+#include "corpus/installation.hpp"
 
 namespace cumemlab {
 
@@ -9,9 +10,12 @@ constexpr int expected_format = 2;
 // Every .json file in the folder. Throws input_error.
 expectations_by_name load_expectations(const fs::path& folder);
 
-// Rewrites the "revision" and "figures" of its file, or makes a new one; every other key stays as people
-// wrote it. JSON has no place to carry comments over, so a file that has any is first copied, and that path
-// is returned.
-std::optional<fs::path> save_figures(const expectations& expected);
+// For their costs and for what counts as better: the installed files, unless the user's own say either.
+expectations_by_name corpus_data(const installation& installed, const expectations_by_name& own = {});
+
+// Rewrites the "revision" and "figures" of each one's file, or makes a new one; every other key stays as
+// people wrote it. JSON has no place to carry comments over, so a file that has any is copied. Returns a
+// message for each.
+std::vector<std::string> save_figures(const expectations_by_name& updated);
 
 }  // namespace cumemlab

@@ -2,6 +2,7 @@
 
 #include "corpus/expected_file.hpp"
 #include "corpus/result.hpp"
+#include "support/console.hpp"
 #include "support/file_io.hpp"
 #include "support/json_reader.hpp"
 
@@ -138,9 +139,10 @@ void add_figure(std::vector<figure>& figures, const json_node& node, const figur
 expectations read_expectations(const fs::path& path) {
   const json_node root = json_node::parse(read_text_file(path), path);
   root.require_format(expected_format);
-  root.allow_keys({"$schema", "format", "experiment", "explanation", "remedy", "tags", "symptoms", "calls",
-                   "behaviours", "sources", "claims", "reported", "plot", "figures_depend_on", "figures",
-                   "revision", "freed_by"});
+  root.allow_keys(
+      {"$schema", "format",     "experiment", "explanation", "remedy",   "tags",     "symptoms",
+       "calls",   "behaviours", "sources",    "claims",      "reported", "plot",     "figures_depend_on",
+       "figures", "revision",   "freed_by",   "costs",       "better",   "secondary"});
   const auto words = [&](const std::string& key) {
     return root.has(key) ? root[key].texts() : std::vector<std::string>{};
   };
@@ -164,9 +166,20 @@ expectations read_expectations(const fs::path& path) {
     (name == "cublas" ? read.figures_depend_on_cublas : read.figures_depend_on_runtime) = true;
   }
   for (const json_node& item : root.items_of("behaviours")) {
-    condition rule = read_condition(item, {"says", "drivers"});
-    read.behaviours.push_back({item["says"].text(), std::move(rule), read_drivers(item)});
+    condition rule = read_condition(item, {"says", "drivers", "documented", "mps"});
+    read.behaviours.push_back(
+        {item["says"].text(), std::move(rule), read_drivers(item), item.flag("documented")});
+    if (item.has("mps")) read.behaviours.back().mps = item.flag("mps");
   }
+  for (const json_node& item : root.items_of("costs")) {
+    item.allow_keys({"of", "case", "reading"});
+    read.costs.push_back({item["of"].text(), item["case"].text(), item["reading"].text()});
+  }
+  if (root.has("better")) {
+    for (const auto& [pattern, item] : root["better"].members())
+      read.better.emplace_back(pattern, item.parsed(parse_enum<preference>));
+  }
+  read.secondary = words("secondary");
   sources_by_name sources;
   if (root.has("sources")) {
     for (const auto& [name, item] : root["sources"].members()) sources[name] = read_source(item);
@@ -200,6 +213,19 @@ expectations_by_name load_expectations(const fs::path& folder) {
     if (lowercase(path.extension().string()) == ".json" && !path.filename().string().starts_with('.')) {
       all[path.stem()] = read_expectations(path);
     }
+  }
+  return all;
+}
+
+expectations_by_name corpus_data(const installation& installed, const expectations_by_name& own) {
+  expectations_by_name all;
+  try {
+    if (fs::exists(installed.expected())) all = load_expectations(installed.expected());
+  } catch (const input_error& error) {
+    tell(fmt::format("Warning: costs, and what counts as better, could not be read: {}", error.what()));
+  }
+  for (const auto& [name, file] : own) {
+    if (!file.costs.empty() || !file.better.empty()) all[name] = file;
   }
   return all;
 }

@@ -78,20 +78,20 @@ void add_entries(json& entries, const figure_table& table, std::optional<int> re
   }
 }
 
-}  // namespace
-
-std::optional<fs::path> save_figures(const expectations& expected) {
+// Adds the new text of the file, and any copy of the old, to `texts`.
+std::string prepare_file(const expectations& expected, std::map<fs::path, std::string>& texts) {
   const fs::path& path = expected.path;
+  std::string message = "Wrote " + path.string();
   json document{{"format", expected_format}, {"experiment", path.stem().string()}, {"revision", 1}};
-  std::optional<fs::path> copy;
   if (fs::exists(path)) {
     const std::string text = read_text_file(path);
     document = json_node::parse(text, path).raw();
     if (has_comments(text)) {
-      copy = path.string() + ".orig";
-      for (int number = 2; fs::exists(*copy); ++number)
+      std::string copy = path.string() + ".orig";
+      for (int number = 2; fs::exists(copy); ++number)
         copy = path.string() + ".orig" + std::to_string(number);
-      write_file(*copy, text);
+      texts[copy] = text;
+      message += "; the version with your comments is kept as " + copy;
     }
   }
   // A file that needs no new key keeps its format, so that an older cumemlab still reads it.
@@ -99,8 +99,18 @@ std::optional<fs::path> save_figures(const expectations& expected) {
   json& entries = document["figures"] = json::array();
   add_entries(entries, expected.figures, std::nullopt);
   for (const auto& [revision, table] : expected.other_revisions) add_entries(entries, table, revision);
-  write_file(path, laid_out(document, "") + "\n");
-  return copy;
+  texts[path] = laid_out(document, "") + "\n";
+  return message;
+}
+
+}  // namespace
+
+std::vector<std::string> save_figures(const expectations_by_name& updated) {
+  std::map<fs::path, std::string> texts;
+  std::vector<std::string> messages;
+  for (const auto& [name, expected] : updated) messages.push_back(prepare_file(expected, texts));
+  write_files({texts.begin(), texts.end()});
+  return messages;
 }
 
 }  // namespace cumemlab

@@ -18,7 +18,7 @@ std::vector<samples> samples_of(const experiment_case& each) {
     for (const reading& taken : run.readings) {
       const auto [place, is_new] = places.emplace(taken.name, all.size());
       if (is_new) all.push_back({taken.name, taken.unit});
-      all[place->second].values.push_back(taken.value);
+      all[place->second].values.insert(all[place->second].values.end(), run.copies, taken.value);
     }
   }
   return all;
@@ -39,6 +39,20 @@ const experiment_case* find_case(const experiment& experiment, const std::string
   return found == experiment.cases.end() ? nullptr : &*found;
 }
 
+std::vector<origin> origins_of(const result& each) {
+  std::vector<origin> all{{each.path, each.recorded_at}};
+  for (const experiment_case& one : each.experiment.cases) {
+    float& seconds = all.front().seconds.emplace_back();
+    for (const repetition& run : one.repetitions) seconds += static_cast<float>(run.seconds);
+  }
+  all.insert(all.end(), each.twins.begin(), each.twins.end());
+  return all;
+}
+
+std::string driver_argument(const environment& environment) {
+  return environment.user_mode_only ? " --driver drivers/" + environment.driver.text : "";
+}
+
 std::string repeat_command(const result& result, const std::string& id) {
   std::string command = "cumemlab run " + shell_word(result.experiment.name);
   const auto add_all = [&](const char* flag, const settings& settings) {
@@ -49,8 +63,7 @@ std::string repeat_command(const result& result, const std::string& id) {
     add_all(" --set ", each->overrides);
   }
   add_all(" --env ", result.environment.variables);
-  if (result.environment.user_mode_only) command += " --driver drivers/" + result.environment.driver.text;
-  return command;
+  return command + driver_argument(result.environment);
 }
 
 }  // namespace cumemlab

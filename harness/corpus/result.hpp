@@ -13,18 +13,24 @@ struct parameter_description {
   std::vector<std::string> choices;  // Empty for a whole number.
   std::int64_t minimum = 0;
   std::int64_t maximum = 0;
+
+  bool operator==(const parameter_description&) const = default;
 };
 
 struct reading_description {
   std::string name;
   cumemlab::unit unit = unit::bytes;
   std::string meaning;
+
+  bool operator==(const reading_description&) const = default;
 };
 
 struct reading {
   std::string name;  // With its place in a sweep, as in "taken[results=3]".
   cumemlab::unit unit = unit::bytes;
   cumemlab::value value;
+
+  bool operator==(const reading&) const = default;
 };
 
 // From best to worst.
@@ -40,7 +46,14 @@ struct repetition {
   std::string meter;
   double seconds = 0;
   std::vector<reading> readings;
-  bool shared = false;  // Its process served other cases too, and `seconds` is its share.
+  bool shared = false;     // Its process served other cases too, and `seconds` is its share.
+  std::size_t copies = 1;  // More where the repetitions of twins are pooled.
+
+  // The time that it took is no part of what it found.
+  bool operator==(const repetition& other) const {
+    return std::tie(status, reason, meter, readings) ==
+           std::tie(other.status, other.reason, other.meter, other.readings);
+  }
 };
 
 struct experiment_case {
@@ -53,7 +66,12 @@ struct experiment_case {
   settings overrides;                   // The parameters that --set changed.
   std::vector<repetition> repetitions;  // Empty if the case was not asked for.
   std::string process_group;  // From the program: cases with the same one, if any, may run in one process.
+
+  bool operator==(const experiment_case&) const = default;
 };
+
+// The probe library's control for its meter, which is the same in every experiment that has it.
+constexpr const char* meter_control_function = "probe::known_allocation";
 
 // As a program describes itself, and with repetitions once it has run.
 struct experiment {
@@ -63,6 +81,15 @@ struct experiment {
   std::vector<parameter_description> parameters;
   std::vector<reading_description> readings;
   std::vector<experiment_case> cases;
+
+  bool operator==(const experiment&) const = default;
+};
+
+// What sets one file apart from others with the same findings.
+struct origin {
+  std::string path;
+  std::string recorded_at;
+  std::vector<float> seconds;  // For each case.
 };
 
 struct result {
@@ -70,7 +97,11 @@ struct result {
   std::string recorded_at;
   cumemlab::environment environment;
   cumemlab::experiment experiment;
+  std::vector<origin> twins;  // Other files that hold the same. A fleet is mostly these.
 };
+
+// Its own, then its twins'.
+std::vector<origin> origins_of(const result& each);
 
 // One reading over a case's repetitions.
 struct samples {
@@ -105,6 +136,8 @@ std::vector<std::string> names_in(const std::vector<Named>& items) {
 }
 
 const experiment_case* find_case(const experiment& experiment, const std::string& id);
+// " --driver drivers/590.48.01", or nothing for an installed driver.
+std::string driver_argument(const environment& environment);
 // The cumemlab command that measures one case again, or the whole experiment if there is no such case.
 std::string repeat_command(const result& result, const std::string& id);
 

@@ -7,10 +7,19 @@ namespace cumemlab {
 
 constexpr int result_format = 2;
 
+inline const std::vector<std::string> result_keys{"format",     "experiment",  "revision",
+                                                  "title",      "recorded_at", "environment",
+                                                  "parameters", "readings",    "cases"};
+
+result read_result(const json_node& root, const fs::path& path);
+
 // Any mix of files and folders. A folder is searched to any depth, in order of path, passing over
 // unrelated files; one with no results is an error. Throws input_error.
 std::vector<result> load_results(const std::vector<fs::path>& paths);
-// The same for one folder, which may be empty or missing.
+// The same, but files that differ only in when they were made and how long they took are one result with
+// twins.
+std::vector<result> load_distinct_results(const std::vector<fs::path>& paths);
+// As load_results for one folder, which may be empty or missing.
 std::vector<result> results_in_folder(const fs::path& folder);
 
 // The parts that result files have in common with what the programs print.
@@ -26,5 +35,17 @@ json to_json(const value& value);
 json to_json(const std::vector<value>& values);
 json to_json(const environment& environment);
 std::vector<std::string> environment_keys();
+
+// What the runs into one environment's folder set out to measure. It is saved before they start.
+struct recorded_plan {
+  std::string gpu_mark;  // Tells GPUs of one kind apart, and is too short to identify one.
+  std::map<std::string, std::vector<std::string>> cases;  // Their ids, by experiment.
+  settings skipped;  // Why each of the other experiments that were asked for could not start.
+};
+
+constexpr const char* plan_file = "run.plan";
+// Empty if the folder has none. Throws input_error.
+recorded_plan load_plan(const fs::path& folder);
+void save_plan(const fs::path& folder, const recorded_plan& plan);
 
 }  // namespace cumemlab

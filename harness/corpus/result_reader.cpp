@@ -1,17 +1,11 @@
 #include <algorithm>
-#include <future>
 #include <set>
-#include <thread>
 
-#include "corpus/catalog.hpp"
 #include "corpus/result_file.hpp"
 #include "support/file_io.hpp"
 
 namespace cumemlab {
 namespace {
-
-const std::vector<std::string> result_keys{"format",      "experiment", "revision", "title", "recorded_at",
-                                           "environment", "parameters", "readings", "cases"};
 
 // These names end up in paths, commands and generated source.
 std::string read_name(const json_node& node, std::string_view also_allowed = "") {
@@ -104,53 +98,6 @@ environment read_environment(const json_node& node) {
   return facts;
 }
 
-result read_result(const json_node& root, const fs::path& path) {
-  root.require_format(result_format);
-  root.allow_keys(result_keys);
-  return {path, root["recorded_at"].text(), read_environment(root["environment"]),
-          read_experiment(root, "experiment")};
-}
-
-// A file that cannot be read is a damaged result if it has an experiment's name or begins as a result does,
-// and otherwise no concern of ours.
-std::optional<json_node> parse_if_result(const fs::path& path, const std::set<std::string>& experiments) {
-  std::error_code ignored;
-  bool is_ours = experiments.contains(path.stem()) && !fs::equivalent(path, "/proc/self/fd/1", ignored);
-  try {
-    if (!is_ours) {
-      const std::set<std::string> keys = top_level_keys(read_text_file(path, 4096));
-      if (std::ranges::none_of(result_keys, [&](const std::string& key) { return keys.contains(key); }))
-        return std::nullopt;
-      is_ours = keys.contains("format") && keys.contains("experiment");
-    }
-    json_node root = json_node::parse(read_text_file(path), path);
-    const bool has_content = root.has("environment") || root.has("cases");
-    if (has_content && (root.has("format") || root.has("experiment"))) return root;
-  } catch (const input_error&) {
-    if (is_ours) throw;
-  }
-  return std::nullopt;
-}
-
-// Parsing is most of the work on a large folder. The results keep their order, and so does the first error.
-std::vector<result> read_files(const std::vector<fs::path>& files) {
-  const std::size_t shares = std::clamp<std::size_t>(std::thread::hardware_concurrency(), 1, 8);
-  const std::set<std::string> experiments = known_experiments(find_installation());
-  const auto read_share = [&](std::size_t share) {
-    std::vector<result> results;
-    for (std::size_t i = files.size() * share / shares; i < files.size() * (share + 1) / shares; ++i) {
-      if (const auto root = parse_if_result(files[i], experiments))
-        results.push_back(read_result(*root, files[i]));
-    }
-    return results;
-  };
-  std::vector<std::future<std::vector<result>>> readers(shares);
-  for (std::size_t share = 0; share < shares; ++share) readers[share] = std::async(read_share, share);
-  std::vector<result> results;
-  for (auto& reader : readers) std::ranges::move(reader.get(), std::back_inserter(results));
-  return results;
-}
-
 }  // namespace
 
 experiment read_description(const json_node& node) { return read_experiment(node, "name"); }
@@ -187,37 +134,21 @@ environment read_gpu_facts(const json_node& node) {
           .display = node.flag("display")};
 }
 
-std::vector<result> results_in_folder(const fs::path& folder) {
-  if (!fs::is_directory(folder)) return {};
-  std::set<fs::path> files;
-  std::set<fs::path> folders{fs::canonical(folder)};
-  for (fs::recursive_directory_iterator walk(folder, fs::directory_options::follow_directory_symlink);
-       walk != end(walk); ++walk) {
-    const fs::directory_entry& entry = *walk;
-    if (entry.is_directory() && !folders.insert(fs::canonical(entry.path())).second)
-      walk.disable_recursion_pending();
-    // Hidden files include the "._name.json" that macOS adds to archives.
-    const bool hidden = entry.path().filename().string().starts_with('.');
-    if (!hidden && lowercase(entry.path().extension().string()) == ".json" && entry.is_regular_file()) {
-      files.insert(entry.path());
-    }
-  }
-  return read_files({files.begin(), files.end()});
+result read_result(const json_node& root, const fs::path& path) {
+  root.require_format(result_format);
+  root.allow_keys(result_keys);
+  return {path, root["recorded_at"].text(), read_environment(root["environment"]),
+          read_experiment(root, "experiment")};
 }
 
-std::vector<result> load_results(const std::vector<fs::path>& paths) {
-  std::vector<result> results;
-  std::set<fs::path> seen;
-  for (const fs::path& path : paths) {
-    std::vector<result> found = results_in_folder(path);
-    if (!fs::is_directory(path))
-      found.push_back(read_result(json_node::parse(read_text_file(path), path), path));
-    if (found.empty()) throw input_error(fmt::format("{}: this folder holds no result files", path.string()));
-    for (result& each : found) {
-      if (seen.insert(fs::canonical(each.path)).second) results.push_back(std::move(each));
-    }
-  }
-  return results;
+recorded_plan load_plan(const fs::path& folder) {
+  if (!fs::exists(folder / plan_file)) return {};
+  const json_node root = json_node::parse(read_text_file(folder / plan_file), folder / plan_file);
+  root.require_format(1);
+  root.allow_keys({"format", "gpu_mark", "planned", "skipped"});
+  recorded_plan plan{root["gpu_mark"].text(), {}, root.settings_of("skipped")};
+  for (const auto& [name, ids] : root["planned"].members()) plan.cases[name] = ids.texts();
+  return plan;
 }
 
 }  // namespace cumemlab

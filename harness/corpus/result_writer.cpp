@@ -109,4 +109,11 @@ void save_result(const result& result) {
                                    {"cases", entries(result.experiment.cases)}}));
 }
 
+void save_plan(const fs::path& folder, const recorded_plan& plan) {
+  write_file(
+      folder / plan_file,
+      to_text(
+          {{"format", 1}, {"gpu_mark", plan.gpu_mark}, {"planned", plan.cases}, {"skipped", plan.skipped}}));
+}
+
 }  // namespace cumemlab

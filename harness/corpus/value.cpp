@@ -69,6 +69,12 @@ std::string format_size(std::int64_t bytes) {
   return fmt::format("{} B", bytes);
 }
 
+std::string rounded_size(std::int64_t bytes) {
+  const bool large = std::abs(bytes) >= 1 << 20;
+  return fmt::format("{} {}", std::round(std::ldexp(static_cast<double>(bytes), large ? -20 : -10) * 10) / 10,
+                     large ? "MiB" : "KiB");
+}
+
 std::string plain_text(const value& value) {
   return std::visit([](const auto& held) { return fmt::format("{}", held); }, value);
 }

@@ -36,6 +36,8 @@ std::vector<value> distinct(const std::vector<value>& samples);
 std::int64_t parse_size(std::string_view text);
 // Exact: parse_size gives the same number back.
 std::string format_size(std::int64_t bytes);
+// For people: "526.8 MiB", "2.3 KiB".
+std::string rounded_size(std::int64_t bytes);
 
 std::string to_string(const value& value, unit unit);
 std::string to_string(const stated_value& stated);

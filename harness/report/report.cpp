@@ -26,10 +26,21 @@ json describe(const judgement& judged) {
           {"plot", expected.plot.empty() ? json() : json::parse(expected.plot)}};
 }
 
-json bundle_of(const std::vector<result>& results, const std::vector<judgement>& judgements) {
-  const peer_review peers = review_peers(results);
+json bundle_of(const installation& installed, const std::vector<result>& results,
+               const std::vector<judgement>& judgements, const peer_review& peers,
+               const expectations_by_name& corpus) {
   json bundle{{"counts", counts_json(count_verdicts(judgements))},
-              {"dissents", dissents_json(peers.dissents)}};
+              {"dissents", dissents_json(peers.dissents)},
+              {"gaps", describe_gaps(peers.gaps)},
+              {"warnings", idle_rules_in(judgements)},
+              {"costs", json::array()}};
+  for (const auto& [title, costs] : cost_tables(judgements, corpus, installed)) {
+    json& entry = bundle["costs"].emplace_back(json{{"title", title.text}, {"columns", costs.columns}});
+    for (const std::vector<cell>& row : costs.rows) {
+      json& texts = entry["rows"].emplace_back();
+      for (const cell& each : row) texts.push_back(each.text);
+    }
+  }
   for (const auto& [judged, runs] : group_alike(judgements, peers)) {
     const result& each = *judged->result;
     json& entry = bundle["results"].emplace_back(result_json(*judged));
@@ -47,19 +58,23 @@ json bundle_of(const std::vector<result>& results, const std::vector<judgement>&
     bundle["experiments"][each.experiment.name] = describe(*judged);
   }
   const std::vector<series> by_driver = order_by_driver(results);
-  bundle["comparison"] = compare_json(compare(by_driver));
+  comparison compared = compare(by_driver, corpus);
+  compared.add(peers);
+  bundle["comparison"] = compare_json(compared, verdict_on(compared, corpus));
   return bundle;
 }
 
 }  // namespace
 
 void draw_report(const installation& installed, const std::vector<result>& results,
-                 const std::vector<judgement>& judgements, const fs::path& folder, bool with_page) {
+                 const std::vector<judgement>& judgements, const peer_review& peers,
+                 const expectations_by_name& corpus, const fs::path& folder, bool with_page) {
   const std::string python = find_python(installed);
   prepare_folder(folder);
   const temporary_folder scratch;
   const fs::path bundle = scratch.path() / "bundle.json";
-  write_file(bundle, bundle_of(results, judgements).dump(-1, ' ', false, json::error_handler_t::replace));
+  write_file(bundle, bundle_of(installed, results, judgements, peers, corpus)
+                         .dump(-1, ' ', false, json::error_handler_t::replace));
   std::vector<std::string> arguments{bundle, "--output", fs::absolute(folder)};
   if (!with_page) arguments.emplace_back("--figures-only");
   draw(installed, python, arguments);
@@ -71,8 +86,9 @@ command report_command(const installation& installed) {
   static fs::path output;
   const auto run = [&installed] {
     const expectations_by_name expected = load_expectations(expected_folder);
-    const std::vector<result> results = load_results(paths);
-    draw_report(installed, results, judge_all(results, expected, installed), output, true);
+    const std::vector<result> results = load_distinct_results(paths);
+    draw_report(installed, results, judge_all(results, expected, installed), review_peers(results, paths),
+                corpus_data(installed, expected), output, true);
     tell(fmt::format("Report: {}", (output / "index.html").string()));
     return exit_unchanged;
   };

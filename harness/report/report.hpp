@@ -1,6 +1,7 @@
 #pragma once
 
 #include "check/judgement.hpp"
+#include "compare/peers.hpp"
 #include "corpus/installation.hpp"
 
 namespace cumemlab {
@@ -8,6 +9,7 @@ namespace cumemlab {
 // Has the plots package draw <experiment>.png and .svg into the folder, and index.html if `with_page`.
 // It is handed finished verdicts and only draws. Throws drawing_unavailable or measurement_error.
 void draw_report(const installation& installed, const std::vector<result>& results,
-                 const std::vector<judgement>& judgements, const fs::path& folder, bool with_page);
+                 const std::vector<judgement>& judgements, const peer_review& peers,
+                 const expectations_by_name& corpus, const fs::path& folder, bool with_page);
 
 }  // namespace cumemlab

@@ -76,4 +76,13 @@ fs::path checked_libcuda(const fs::path& folder) {
   return libcuda;
 }
 
+std::string missing_companion(const fs::path& libcuda) {
+  std::ifstream file(libcuda, std::ios::binary);
+  for (std::string text; std::getline(file, text, '\0');) {
+    if (text.starts_with("libnvidia-gpucomp.so.") && text.size() < 64)
+      return fs::exists(libcuda.parent_path() / text) ? "" : text;
+  }
+  return "";
+}
+
 }  // namespace cumemlab

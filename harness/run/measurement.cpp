@@ -3,9 +3,8 @@
 namespace cumemlab {
 namespace {
 
-// The probe library's, which is the same in every experiment that has it.
 bool is_meter_control(const experiment_case& each) {
-  return each.control && each.function == "probe::known_allocation" && each.variables.empty();
+  return each.control && each.function == meter_control_function && each.variables.empty();
 }
 
 bool may_share(const experiment_case& a, const experiment_case& b) {

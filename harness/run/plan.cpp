@@ -71,14 +71,14 @@ void assign(std::vector<planned_experiment>& plan, const std::string& assignment
 
 run_plan plan_run(const installation& installed, const selection& wanted) {
   std::vector<planned_experiment> plan;
-  std::vector<std::string> skipped;
+  settings skipped;
   std::vector<std::string> all_cases;
   for (const std::string& name : chosen_experiments(installed, wanted)) {
     planned_experiment planned;
     try {
       planned.experiment = describe_experiment(installed, name);
     } catch (const missing_library& error) {
-      skipped.emplace_back(error.what());
+      skipped[name] = error.what();
       continue;
     }
     bool any_wanted = false;
@@ -94,7 +94,7 @@ run_plan plan_run(const installation& installed, const selection& wanted) {
     }
     if (any_wanted) plan.push_back(std::move(planned));
   }
-  if (plan.empty() && !skipped.empty()) throw measurement_error(joined(skipped, "\n"));
+  if (plan.empty() && !skipped.empty()) throw measurement_error(skipped.begin()->second);
   for (const std::string& pattern : wanted.cases) {
     if (std::ranges::none_of(all_cases, [&](const std::string& name) { return matches(pattern, name); })) {
       throw input_error(fmt::format("--case {}: unknown case; {}", pattern, suggestion(pattern, all_cases)));

@@ -19,7 +19,7 @@ struct planned_experiment {
 
 struct run_plan {
   std::vector<planned_experiment> experiments;
-  std::vector<std::string> skipped;  // Why each of the others cannot start.
+  settings skipped;  // Why each of the others cannot start.
 };
 
 // Refuses any name or value that fits nothing, before a GPU is touched. Throws input_error, and

@@ -32,7 +32,10 @@ std::vector<target> prepare_targets(const installation& installed, run_options& 
   if (options.drivers.empty()) options.drivers = {installed_driver};
   // Every folder is looked at before any driver is loaded.
   for (const std::string& driver : options.drivers) {
-    if (driver != installed_driver) checked_libcuda(driver);
+    if (driver == installed_driver) continue;
+    if (const std::string lacking = missing_companion(checked_libcuda(driver)); !lacking.empty())
+      tell(fmt::format("Warning: {} lacks {}. If a case fails to load code, copy it from the same package.",
+                       driver, lacking));
   }
   std::vector<target> targets;
   for (const std::string& driver : options.drivers) {
@@ -85,14 +88,15 @@ std::vector<result> measure(const installation& installed, const std::vector<tar
   if (options.suite.output.empty()) options.suite.output = fresh_folder();
   tell(
       fmt::format("Measuring on {} into {}", targets.front().environment.gpu, options.suite.output.string()));
-  return run_suite(installed, targets, plan.experiments, options.suite, callbacks_for(expected));
+  return run_suite(installed, targets, plan, options.suite, callbacks_for(expected));
 }
 
 // A drawing that fails never costs the measurement, nor changes its exit code.
 void try_to_draw(const installation& installed, const std::vector<result>& results,
-                 const std::vector<judgement>& judgements, const fs::path& output) {
+                 const std::vector<judgement>& judgements, const peer_review& peers,
+                 const expectations_by_name& corpus, const fs::path& output) {
   try {
-    draw_report(installed, results, judgements, output / "report", true);
+    draw_report(installed, results, judgements, peers, corpus, output / "report", true);
     tell(fmt::format("Report: {}", (output / "report/index.html").string()));
   } catch (const std::runtime_error& error) {
     tell(fmt::format("No report: {0}. Then run: cumemlab report {1} -o {2}", error.what(),
@@ -114,19 +118,22 @@ exit_code run_and_judge(const installation& installed, run_options& options) {
     throw measurement_error("the experiments were not built, since there was no GPU; run ./quickstart build");
   const std::vector<result> results = measure(installed, targets, plan, options, expected);
   const std::vector<judgement> judgements = judge_all(results, expected, installed);
-  document summary = check_document(judgements, review_peers(results), options.view);
-  for (const std::string& reason : plan.skipped)
-    summary.emplace_back(paragraph{"Skipped: " + reason + ".", tone::warning});
-  exit_code code = exit_code_for(count_verdicts(judgements), options.view.strict);
-  if (options.view.strict && !plan.skipped.empty()) code = exit_not_measured;
+  peer_review peers = review_peers(results, {});
+  for (const auto& [name, reason] : plan.skipped) peers.add_gap("Skipped: " + reason, {options.suite.output});
+  const expectations_by_name corpus = corpus_data(installed, expected);
+  document summary = check_document(judgements, peers, options.view);
+  add_costs(summary, cost_tables(judgements, corpus, installed));
+  exit_code code = exit_code_for(judgements, peers, options.view.strict);
   if (targets.size() > 1) {
     const std::vector<series> by_driver = order_by_driver(results);
-    const comparison compared = compare(by_driver);
-    std::ranges::move(compare_document(compared), std::back_inserter(summary));
+    comparison compared = compare(by_driver, corpus);
+    compared.add(peers);
+    std::ranges::move(compare_document(compared, verdict_on(compared, corpus), options.view.every_reading),
+                      std::back_inserter(summary));
     code = std::max(code, exit_code_for(compared));
   }
   print(summary);
-  if (!options.no_report) try_to_draw(installed, results, judgements, options.suite.output);
+  if (!options.no_report) try_to_draw(installed, results, judgements, peers, corpus, options.suite.output);
   return code;
 }
 

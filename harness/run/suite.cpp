@@ -3,6 +3,7 @@
 #include <fmt/chrono.h>
 
 #include <algorithm>
+#include <list>
 #include <set>
 #include <utility>
 
@@ -80,17 +81,48 @@ std::vector<job> prepare_jobs(const installation& installed, const std::vector<t
     for (const planned_experiment& planned : plan) {
       result blank{folder / (planned.experiment.name + ".json"), "", each.environment, planned.experiment};
       blank.environment.source_hash = source_hash(installed.sources(), planned.experiment.name);
-      if (!options.resume && !options.overwrite && fs::exists(blank.path)) {
-        throw input_error(fmt::format(
-            "{} exists; choose another folder with -o, keep it with --resume, or replace it with --overwrite",
-            blank.path.string()));
-      }
       jobs.push_back({&each, &planned, std::move(blank)});
     }
   }
   if (options.resume) take_saved_results(jobs, options);
-  for (const fs::path& folder : folders) prepare_folder(folder);
   return jobs;
+}
+
+// Takes the folders, which a run on another GPU of the same kind would share, and records what is to be
+// measured.
+std::list<folder_lock> claim_folders(const std::vector<job>& jobs, const settings& skipped,
+                                     const suite_options& options) {
+  std::list<folder_lock> locks;
+  std::map<fs::path, recorded_plan> plans;
+  for (const job& each : jobs) {
+    const fs::path folder = each.result.path.parent_path();
+    const std::string mark = short_hash(each.target->uuid).substr(12);
+    if (!plans.contains(folder)) {
+      prepare_folder(folder);
+      locks.emplace_back(folder, folder_lock::if_taken::refuse);
+      plans[folder] = load_plan(folder);
+    }
+    recorded_plan& plan = plans[folder];
+    if (const std::string earlier = std::exchange(plan.gpu_mark, mark);
+        options.resume && !earlier.empty() && earlier != mark)
+      throw input_error(
+          fmt::format("cannot resume, because {} was measured on another GPU; give each GPU its own -o",
+                      folder.string()));
+    if (!each.resumed && !options.overwrite && fs::exists(each.result.path)) {
+      throw input_error(fmt::format(
+          "{} exists; choose another folder with -o, keep it with --resume, or replace it with --overwrite",
+          each.result.path.string()));
+    }
+    const experiment& planned = each.planned->experiment;
+    std::vector<std::string>& ids = plan.cases[planned.name] = {};
+    for (const std::size_t place : each.planned->chosen) ids.push_back(case_id(planned.cases[place]));
+    plan.skipped.erase(planned.name);
+    for (const auto& [name, reason] : skipped) {
+      if (!fs::exists(folder / (name + ".json"))) plan.skipped[name] = reason;
+    }
+  }
+  for (const auto& [folder, plan] : plans) save_plan(folder, plan);
+  return locks;
 }
 
 }  // namespace
@@ -98,9 +130,10 @@ std::vector<job> prepare_jobs(const installation& installed, const std::vector<t
 std::string utc_now() { return fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(std::time(nullptr))); }
 
 std::vector<result> run_suite(const installation& installed, const std::vector<target>& targets,
-                              const std::vector<planned_experiment>& plan, const suite_options& options,
+                              const run_plan& plan, const suite_options& options,
                               const suite_callbacks& callbacks) {
-  std::vector<job> jobs = prepare_jobs(installed, targets, plan, options);
+  std::vector<job> jobs = prepare_jobs(installed, targets, plan.experiments, options);
+  const std::list<folder_lock> locks = claim_folders(jobs, plan.skipped, options);
   std::size_t done = 0;
   std::size_t total = 0;
   for (const job& each : jobs) total += each.resumed ? 0 : each.planned->chosen.size() * options.repetitions;
@@ -116,21 +149,23 @@ std::vector<result> run_suite(const installation& installed, const std::vector<t
   std::optional<measurement> gpu;
   for (job& each : jobs) {
     experiment& measured = each.result.experiment;
-    if (each.planned == &plan.front()) gpu.reset();
+    if (each.planned == &plan.experiments.front()) gpu.emplace(installed, *each.target, starting);
     if (!each.resumed) {
-      if (!gpu) gpu.emplace(installed, *each.target, starting);
       each.result.recorded_at = utc_now();
       gpu->run_planned(measured, each.planned->chosen, options.repetitions);
       // Saved before it is judged, so that a mistake in expected/ cannot cost the measurement.
       save_result(each.result);
-      const std::vector<std::string> changed = callbacks.changed_cases(each.result);
-      for (experiment_case& chosen : measured.cases) {
-        if (std::ranges::find(changed, case_id(chosen)) == changed.end()) continue;
-        while (chosen.repetitions.size() < repetitions_of_a_change) gpu->run_undisturbed(measured, chosen);
-      }
-      if (!changed.empty()) save_result(each.result);
-      done += each.planned->chosen.size() * options.repetitions;
     }
+    // A resumed result too, since its run may have been killed just here.
+    const std::vector<std::string> changed = callbacks.changed_cases(each.result);
+    bool repeated = false;
+    for (experiment_case& chosen : measured.cases) {
+      if (std::ranges::find(changed, case_id(chosen)) == changed.end()) continue;
+      for (; chosen.repetitions.size() < repetitions_of_a_change; repeated = true)
+        gpu->run_undisturbed(measured, chosen);
+    }
+    if (repeated) save_result(each.result);
+    if (!each.resumed) done += each.planned->chosen.size() * options.repetitions;
     callbacks.finished(each.result, each.resumed);
     results.push_back(std::move(each.result));
   }

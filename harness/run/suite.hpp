@@ -25,7 +25,7 @@ struct suite_callbacks {
 // Runs the plan on each target, saving each experiment as it ends. A clash with files that are already
 // there is an input_error, thrown before anything runs.
 std::vector<result> run_suite(const installation& installed, const std::vector<target>& targets,
-                              const std::vector<planned_experiment>& plan, const suite_options& options,
+                              const run_plan& plan, const suite_options& options,
                               const suite_callbacks& callbacks);
 
 // As in 2026-12-25T09:30:00Z.

@@ -72,4 +72,8 @@ class gpu_lock {
   int file_ = -1;
 };
 
+// The libnvidia-gpucomp that this libcuda names, if it is not beside it. Only some uses of the driver load
+// it.
+std::string missing_companion(const fs::path& libcuda);
+
 }  // namespace cumemlab

@@ -67,7 +67,10 @@ exit_code dispatch(const std::vector<command>& commands, const std::string& vers
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? exit_unchanged : exit_bad_input;
+    std::ostringstream complaint;
+    if (app.exit(error, std::cout, complaint) == 0) return exit_unchanged;
+    tell(trimmed(complaint.view()));
+    return exit_bad_input;
   }
   for (const command& each : commands) {
     if (!app.got_subcommand(each.name)) continue;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <variant>
 
 #include "support/text.hpp"
@@ -52,7 +53,8 @@ std::string render_markdown(const document& content);
 // One RFC 4180 record. Text that a spreadsheet would run as a formula gets a ' in front; numbers do not.
 std::string csv_row(const std::vector<std::string>& fields);
 
-// With every control character but the line feed replaced, so that no text can steer a terminal.
+// As valid UTF-8, with every control character but the line feed replaced, so that no text can steer a
+// terminal.
 std::string printable(std::string_view text);
 
 enum class junit_result { passed, failure, error, skipped };
@@ -62,6 +64,7 @@ struct junit_case {
   std::string name;
   junit_result result = junit_result::passed;
   std::string message;
+  double seconds = 0;
 };
 
 struct junit_suite {
@@ -70,6 +73,8 @@ struct junit_suite {
   std::vector<std::string> notes;
 };
 
-std::string render_junit(const std::vector<junit_suite>& suites);
+// A fleet's suites would not fit in memory, so `produce` hands them over one by one.
+using junit_sink = std::function<void(const junit_suite&)>;
+void print_junit(const std::function<void(const junit_sink&)>& produce);
 
 }  // namespace cumemlab

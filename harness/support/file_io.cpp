@@ -2,14 +2,18 @@
 
 #include <fcntl.h>
 #include <iconv.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
 #include <fstream>
+#include <set>
 #include <sstream>
 
 #include "support/process.hpp"
+#include "support/text.hpp"
 
 namespace cumemlab {
 namespace {
@@ -38,6 +42,20 @@ bool write_all(int file, std::string_view text) {
   return fsync(file) == 0;
 }
 
+void walk(const fs::path& folder, std::set<fs::path>& seen, std::vector<std::string>& all) {
+  std::error_code ignored;
+  std::set<fs::path> entries;
+  for (fs::directory_iterator each(folder, ignored); each != end(each); each.increment(ignored))
+    entries.insert(*each);
+  seen.insert(fs::canonical(folder, ignored));
+  for (const fs::path& entry : entries) {
+    const bool is_folder = fs::is_directory(entry, ignored);
+    if (is_folder && seen.contains(fs::canonical(entry, ignored))) continue;
+    all.push_back(entry);
+    if (is_folder) walk(entry, seen, all);
+  }
+}
+
 }  // namespace
 
 std::string read_text_file(const fs::path& path, std::size_t first_bytes) {
@@ -56,20 +74,65 @@ std::string read_text_file(const fs::path& path, std::size_t first_bytes) {
   return utf16 ? from_utf16(path, std::move(text)) : text;
 }
 
-void write_file(const fs::path& path, std::string_view text) {
-  const held_signals held;  // Ctrl-C would leave the draft behind.
+void write_file(const fs::path& path, std::string_view text) { write_files({{path, text}}); }
+
+void write_files(const std::map<fs::path, std::string_view>& texts) {
+  const held_signals held;  // Ctrl-C would leave the drafts behind.
   std::error_code ignored;  // Whatever stops the folder being made stops open() too, which is reported.
-  const fs::path target = fs::is_symlink(path, ignored) ? fs::weakly_canonical(path) : path;
-  fs::create_directories(target.parent_path(), ignored);
-  const fs::path draft =
-      target.parent_path() / fmt::format(".{}.{}.tmp", target.filename().string(), getpid());
-  const int file = open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-  const bool saved = file >= 0 && write_all(file, text) && rename(draft.c_str(), target.c_str()) == 0;
-  const int cause = errno;
-  if (file >= 0) close(file);
-  if (saved) return;
-  fs::remove(draft, ignored);
-  throw measurement_error(fmt::format("cannot write {}: {}", path.string(), std::strerror(cause)));
+  std::map<fs::path, fs::path> drafts;
+  const auto fail = [&](const fs::path& path, int cause) {
+    for (const auto& [target, draft] : drafts) fs::remove(draft, ignored);
+    throw measurement_error(fmt::format("cannot write {}: {}", path.string(), std::strerror(cause)));
+  };
+  for (const auto& [path, text] : texts) {
+    const fs::path target = fs::is_symlink(path, ignored) ? fs::weakly_canonical(path) : path;
+    fs::create_directories(target.parent_path(), ignored);
+    const fs::path& draft = drafts[target] =
+        target.parent_path() / fmt::format(".{}.{}.tmp", target.filename().string(), getpid());
+    const int file = open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (file < 0) fail(path, errno);
+    if (struct stat old{}; stat(target.c_str(), &old) == 0) {
+      std::ignore = fchown(file, old.st_uid, old.st_gid) == 0 || fchown(file, -1, old.st_gid) == 0;
+      fchmod(file, old.st_mode & ALLPERMS);
+    }
+    const int cause = write_all(file, text) ? 0 : errno;
+    close(file);
+    if (cause != 0) fail(path, cause);
+  }
+  for (const auto& [target, draft] : drafts) {
+    if (rename(draft.c_str(), target.c_str()) != 0) fail(target, errno);
+  }
+}
+
+std::vector<std::string> everything_under(const fs::path& folder) {
+  std::set<fs::path> seen;
+  std::vector<std::string> all;
+  walk(folder, seen, all);
+  return all;
+}
+
+// A file and not the folder itself, which NFS cannot lock. Its holder removes it, so a waiter may get a stale
+// one.
+folder_lock::folder_lock(const fs::path& folder, if_taken policy) : path_(folder / ".cumemlab.lock") {
+  while ((file_ = open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)) >= 0) {
+    fchmod(file_, 0666);
+    if (flock(file_, policy == if_taken::wait ? LOCK_EX : LOCK_EX | LOCK_NB) != 0) {
+      if (errno != EWOULDBLOCK) return;
+      close(file_);
+      throw input_error(
+          fmt::format("a run on another GPU is writing to {}; give each GPU its own -o", folder.string()));
+    }
+    struct stat held {
+    }, named{};
+    if (fstat(file_, &held) != 0 || (stat(path_.c_str(), &named) == 0 && named.st_ino == held.st_ino)) return;
+    close(file_);
+  }
+}
+
+folder_lock::~folder_lock() {
+  if (file_ < 0) return;
+  unlink(path_.c_str());
+  close(file_);
 }
 
 void prepare_folder(const fs::path& folder) {

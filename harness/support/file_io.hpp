@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "support/errors.hpp"
 
@@ -16,11 +18,33 @@ std::string read_text_file(const fs::path& path, std::size_t first_bytes = SIZE_
 // The file appears whole or not at all, in a folder that is made if need be. Throws measurement_error.
 void write_file(const fs::path& path, std::string_view text);
 
+// The same for several: none is replaced until all have been written. A file that was there keeps its mode.
+void write_files(const std::map<fs::path, std::string_view>& texts);
+
 // The same for a copy.
 void copy_whole_file(const fs::path& from, const fs::path& to);
 
 // Makes the folder and proves that it can be written to, before any work is spent. Throws input_error.
 void prepare_folder(const fs::path& folder);
+
+// Every file, folder and dangling link, in order of path. Links to folders are followed once; a folder that
+// cannot be read seems empty.
+std::vector<std::string> everything_under(const fs::path& folder);
+
+// Keeps other cumemlab processes from writing to the folder, where it can be written to and locked at all.
+class folder_lock {
+ public:
+  enum class if_taken { wait, refuse };
+  // Throws input_error if it refuses.
+  folder_lock(const fs::path& folder, if_taken policy);
+  folder_lock(const folder_lock&) = delete;
+  folder_lock& operator=(const folder_lock&) = delete;
+  ~folder_lock();
+
+ private:
+  fs::path path_;
+  int file_ = -1;
+};
 
 // Removed, with all it holds, at the end of its scope.
 class temporary_folder {

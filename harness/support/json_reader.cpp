@@ -107,6 +107,10 @@ std::set<std::string> top_level_keys(std::string_view start) {
   return keys;
 }
 
+std::string valid_utf8(const std::string& text) {
+  return json_node::parse(json(text).dump(-1, ' ', false, json::error_handler_t::replace), "text").text();
+}
+
 bool has_comments(std::string_view text) { return !json::accept(text); }
 
 std::string json_node::place() const { return place_in(document_->file, path_); }

@@ -80,4 +80,7 @@ std::set<std::string> top_level_keys(std::string_view start);
 // Whether a document that json_node::parse takes has comments in it.
 bool has_comments(std::string_view text);
 
+// With U+FFFD for each byte that is not.
+std::string valid_utf8(const std::string& text);
+
 }  // namespace cumemlab

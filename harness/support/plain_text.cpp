@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "support/document.hpp"
+#include "support/json_reader.hpp"
 #include "support/text.hpp"
 
 namespace cumemlab {
@@ -94,10 +95,21 @@ struct text_renderer {
 
 std::string printable(std::string_view text) {
   std::string shown(text);
+  if (std::ranges::all_of(text, [](unsigned char byte) { return byte >= ' ' && byte <= '~'; })) return shown;
+  shown = valid_utf8(shown);
   std::ranges::replace(shown, '\t', ' ');
-  std::ranges::replace_if(
-      shown, [](char letter) { return (letter >= 0 && letter < ' ' && letter != '\n') || letter == '\x7f'; },
-      '?');
+  for (std::size_t i = 0; i < shown.size(); ++i) {
+    const std::string_view rest = std::string_view(shown).substr(i, 3);
+    const auto between = [&](std::string_view first, std::string_view end) {
+      return rest >= first && rest < end;
+    };
+    // The control characters of ASCII and of Latin-1, and the two characters that XML forbids.
+    const std::size_t length = (rest < " " && rest[0] != '\n') || rest[0] == '\x7f' ? 1
+                               : between("\xc2\x80", "\xc2\xa0")                    ? 2
+                               : between("\xef\xbf\xbe", "\xf0")                    ? 3
+                                                                                    : 0;
+    if (length > 0) shown.replace(i, length, "?");
+  }
   return shown;
 }
 

@@ -40,6 +40,9 @@ class Bundle:
     counts: dict[str, int]
     comparison: Json
     dissents: list[Json]
+    gaps: list[str]
+    warnings: list[str]
+    costs: list[Json]
 
 
 def environment_of(result: Json) -> Environment:
@@ -64,4 +67,8 @@ def load_bundle(path: Path) -> Bundle:
         Experiment(name=name, results=_newest_revision(name, results), **described)
         for name, described in sorted(data["experiments"].items())
     ]
-    return Bundle(experiments, results, data["counts"], data["comparison"], data["dissents"])
+    return Bundle(
+        experiments,
+        results,
+        *(data[key] for key in ("counts", "comparison", "dissents", "gaps", "warnings", "costs")),
+    )

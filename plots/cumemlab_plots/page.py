@@ -11,6 +11,7 @@ from .figure import Drawing
 from .files import write_file
 
 MOST_FINDINGS = 50
+VERDICT_LINES = 16
 
 
 @dataclass
@@ -89,6 +90,16 @@ def runs_by_environment(bundle: Bundle) -> dict[Environment, list[str]]:
     return {key: sorted(names) for key, names in runs.items()} if len(set().union(*runs.values())) > 1 else {}
 
 
+def findings_that_fit(verdict: Json) -> int:
+    """On one screen beside the rest of the verdict. A regression also needs room for its command."""
+    room = VERDICT_LINES - len(verdict["by_driver"]) - min(len(verdict["unmeasured"]), 3)
+    for count, each in enumerate(verdict["findings"]):
+        room -= 3 if each["bug_command"] else 2
+        if room < 0:
+            return max(count, 1)
+    return len(verdict["findings"])
+
+
 def write_page(bundle: Bundle, drawings: dict[str, Drawing], path: Path) -> None:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
@@ -113,6 +124,8 @@ def write_page(bundle: Bundle, drawings: dict[str, Drawing], path: Path) -> None
         matrix=matrix(bundle),
         runs=runs_by_environment(bundle),
         readings={each.name: reading_rows(each) for each in bundle.experiments},
+        verdict=bundle.comparison["verdict"],
+        shown=findings_that_fit(bundle.comparison["verdict"]),
         most=MOST_FINDINGS,
         worst=worst,
     )

@@ -33,7 +33,7 @@ TEST(accept, any_sequence_leaves_every_accepted_result_passing_and_the_second_ti
       SCOPED_TRACE(fmt::format("seed {}, driver {}", seed, next.environment.driver.text));
 
       const expectations before = load_expectations(folder.path()).at("context_growth");
-      save_figures(plan_acceptance({judge(next, before)}).updated.at("context_growth"));
+      save_figures(plan_acceptance({judge(next, before)}).updated);
       const expectations after = load_expectations(folder.path()).at("context_growth");
       for (const result& older : accepted) ASSERT_EQ(verdicts_of(older, after), verdicts_of(older, before));
       ASSERT_THAT(verdicts_of(next, after), testing::Each(verdict::ok));
@@ -124,13 +124,21 @@ TEST_F(accept_command, a_full_install_and_a_user_mode_recording_of_one_version_c
   EXPECT_EQ(strict_check(), 0);
 }
 
-TEST_F(accept_command, refuses_failed_inconclusive_and_conflicting_results) {
-  const std::string original = read_text_file(file);
+TEST_F(accept_command, leaves_out_what_failed_or_is_inconclusive_and_takes_the_rest) {
+  alter(newer, "lazy", "handle", 70 * mib);
+  alter(newer, "eager", "handle", 70 * mib);
   for (const run_status status : {run_status::inconclusive, run_status::error}) {
     case_in(newer, "eager").repetitions.at(0).status = status;
-    EXPECT_EQ(accept().code, exit_not_measured);
+    const process_outcome outcome = accept();
+    EXPECT_EQ(outcome.code, exit_not_measured);
+    EXPECT_THAT(outcome.errors, HasSubstr("Left out new/one.json: eager: " + to_string(status)));
+    EXPECT_EQ(ranges_of("handle").size(), 2U);
+    EXPECT_THAT(read_text_file(file), Not(testing::ContainsRegex("\"eager\": \\{\"handle\": \"70")));
   }
-  case_in(newer, "eager").repetitions.at(0).status = run_status::completed;
+}
+
+TEST_F(accept_command, refuses_conflicting_results) {
+  const std::string original = read_text_file(file);
   save(newer, "new/two.json");
   alter(newer, "lazy", "handle", 70 * mib);
   const process_outcome conflict = accept();

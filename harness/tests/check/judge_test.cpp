@@ -68,7 +68,7 @@ TEST(judge, every_behaviour_can_fail_on_a_gpu_that_has_no_figures) {
         return rule.condition.covers(each.case_id, each.observed.name);
       });
       // A rule may be for another driver, or for a case that this recording left out.
-      if (covered == before.findings.end() || !rule.drivers.contains(original.environment.driver)) continue;
+      if (covered == before.findings.end() || !rule.applies_to(original.environment)) continue;
       result altered = original;
       alter(altered, covered->case_id, covered->observed.name,
             violating(rule.condition, covered->observed.unit));

@@ -78,7 +78,7 @@ TEST_F(run_command, a_file_that_cannot_be_written_costs_no_earlier_result) {
   EXPECT_EQ(full.code, exit_not_measured);
   EXPECT_THAT(full.errors, HasSubstr("first.json: File too large"));
   const fs::path folder = load_results({at("out")}).at(0).path.parent_path();
-  EXPECT_EQ(std::distance(fs::directory_iterator(folder), {}), 1);
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder), {}), 2) << "the result and the plan";
   EXPECT_EQ(run("fine", {"second", "--resume"}).code, 0);
 }
 
@@ -105,6 +105,46 @@ TEST_F(run_command, runs_take_turns_on_one_gpu_and_not_on_two) {
   EXPECT_EQ(load_results({at("a"), at("b"), at("c")}).size(), 3U);
   variables["CUMEMLAB_LOCK_DIR"] = "/absent";
   EXPECT_THAT(run("fine").errors, HasSubstr("cannot lock /absent/"));
+}
+
+TEST_F(run_command, two_gpus_of_one_kind_cannot_share_a_folder) {
+  const process_outcome outcome = shell(R"(
+    FAKE_CASE=held "$0" run first -o out --no-report --device 0 &
+    until [ -e held ]; do sleep 0.02; done
+    FAKE_CASE=changed "$0" run first -o out --no-report --device 1; status=$?
+    rm held; wait; exit $status)");
+  EXPECT_EQ(outcome.code, exit_bad_input);
+  EXPECT_THAT(outcome.errors, HasSubstr("give each GPU its own -o"));
+  EXPECT_EQ(saved("subject").size(), 1U);
+  EXPECT_THAT(run("fine", {"second", "--resume", "--device", "1"}).errors,
+              HasSubstr("measured on another GPU"));
+}
+
+TEST_F(run_command, a_change_that_a_killed_run_saved_is_repeated_on_resuming) {
+  run("flaky");
+  result killed = load_results({at("out")}).at(0);
+  case_in(killed, "subject").repetitions.resize(1);
+  save_result(killed);
+  EXPECT_THAT(run("flaky", {"--resume"}).output, HasSubstr("the repetitions disagree"));
+}
+
+TEST_F(run_command, what_a_run_set_out_to_measure_is_missed) {
+  run("fine", {"second"});
+  EXPECT_EQ(cumemlab({"check", "--strict", "out"}).code, 0);
+  result first = load_results({at("out")}).at(0);
+  fs::remove(first.path.parent_path() / "second.json");
+  case_in(first, "after").repetitions.clear();
+  save_result(first);
+  EXPECT_THAT(cumemlab({"check", "out"}).output,
+              testing::AllOf(HasSubstr("second was planned"), HasSubstr("first after was planned")));
+  EXPECT_EQ(cumemlab({"check", "out"}).code, 0);
+  EXPECT_EQ(cumemlab({"check", "--strict", "out"}).code, exit_not_measured);
+}
+
+TEST_F(run_command, runs_that_were_given_different_experiments_are_complete) {
+  cumemlab({"run", "-o", "fleet/node0", "--no-report"});
+  cumemlab({"run", "first", "-o", "fleet/node1", "--no-report"});
+  EXPECT_EQ(cumemlab({"check", "--strict", "fleet"}).code, 0);
 }
 
 }  // namespace

@@ -28,6 +28,7 @@ TEST_F(run_command, a_skipped_case_says_why_and_all_skipped_is_a_failure) {
   const process_outcome one = run("skip");
   EXPECT_EQ(one.code, 0);
   EXPECT_THAT(one.output, HasSubstr("needs more memory"));
+  EXPECT_EQ(run("skip", {"--overwrite", "--strict"}).code, exit_not_measured);
   EXPECT_EQ(run("skip_all", {"--overwrite"}).code, exit_not_measured);
 }
 
@@ -116,6 +117,7 @@ TEST_F(run_command, several_drivers_are_recorded_apart_and_compared) {
       run("by_driver", {"--driver", driver("600.10.01", "600.10.01"), "--driver", "installed"});
   EXPECT_EQ(outcome.code, exit_changed);
   EXPECT_THAT(outcome.output, HasSubstr("500.10.01 → 600.10.01 (user-mode only)\n1 difference"));
+  EXPECT_THAT(outcome.output, HasSubstr("Upgrade, at a small cost: from driver 500.10.01 to 600.10.01"));
   const environment newer = load_results({at("out")}).at(1).environment;
   EXPECT_EQ(newer.driver.text, "600.10.01");
   EXPECT_EQ(newer.kernel_module, "500.10.01");
@@ -163,6 +165,7 @@ TEST_F(run_command, an_experiment_that_lacks_a_library_is_skipped_and_costs_no_o
   EXPECT_EQ(outcome.code, 0);
   EXPECT_THAT(outcome.output, HasSubstr("Skipped: second needs libcublas.so.13;"));
   EXPECT_THAT(cumemlab({"list"}).output, HasSubstr("first   A fake\nsecond  (second needs libcublas.so.13;"));
+  EXPECT_EQ(cumemlab({"check", "--strict", "out"}).code, exit_not_measured);
   EXPECT_EQ(run("fine", {"second", "--strict", "--overwrite"}).code, exit_not_measured);
   EXPECT_EQ(cumemlab({"run", "second"}).code, exit_not_measured);
 }
@@ -221,6 +224,22 @@ TEST_F(run_command, the_time_limit_covers_asking_the_driver) {
 TEST_F(command_test, without_the_programs_the_recordings_are_listed) {
   EXPECT_THAT(cumemlab({"list", "cudaEventCreate"}).output,
               testing::StartsWith("stream_memory  Streams cost"));
+}
+
+TEST_F(run_command, it_ends_with_the_costs_that_the_corpus_names) {
+  write_file(at("share/cumemlab/expected/first.json"), R"({"format": 2, "experiment": "first",
+      "costs": [{"of": "A thing", "case": "subject", "reading": "size"}]})");
+  EXPECT_THAT(run("fine").output,
+              testing::ContainsRegex("What things cost on Fake GPU.*\n.*\n +A thing +0 KiB\n\nNothing"));
+}
+
+TEST_F(run_command, a_driver_folder_without_the_compiler_library_that_it_names_is_warned_of) {
+  driver("600.10.01", "600.10.01");
+  write_file(at("600.10.01/libcuda.so.600.10.01"), std::string("\0libnvidia-gpucomp.so.600.10.01\0", 32));
+  EXPECT_THAT(run("fine", {"--driver", "600.10.01"}).errors,
+              HasSubstr("lacks libnvidia-gpucomp.so.600.10.01"));
+  write_file(at("600.10.01/libnvidia-gpucomp.so.600.10.01"), "");
+  EXPECT_THAT(run("fine", {"--driver", "600.10.01", "--overwrite"}).errors, Not(HasSubstr("Warning")));
 }
 
 }  // namespace

@@ -1,0 +1,107 @@
+// What a run should hold and does not.
+
+#include <algorithm>
+
+#include "compare/peers.hpp"
+#include "corpus/result_file.hpp"
+#include "support/file_io.hpp"
+
+namespace cumemlab {
+namespace {
+
+using results_by_folder = std::map<std::string, std::vector<const result*>>;
+
+std::string parent_of(const std::string& path) { return path.substr(0, path.rfind('/')); }
+
+// Folders that play the same part in a fleet, as node0/gpu0 and node2/gpu1 do, have the same shape.
+std::pair<std::ptrdiff_t, std::string> shape_of(const std::string& path) {
+  const std::string name = path.substr(path.rfind('/') + 1);
+  return {std::ranges::count(path, '/'), name.substr(0, name.find_first_of("0123456789"))};
+}
+
+void check_plan(const std::string& folder, const std::string& name, const std::vector<const result*>& results,
+                peer_review& into) {
+  const recorded_plan plan = load_plan(folder);
+  into.planned.insert(folder);
+  for (const auto& [experiment, reason] : plan.skipped) into.add_gap(reason, {name});
+  for (const auto& [experiment, ids] : plan.cases) {
+    const auto found =
+        std::ranges::find(results, experiment, [](const result* each) { return each->experiment.name; });
+    if (found == results.end()) {
+      into.add_gap(experiment + " was planned, and has no result", {name});
+      continue;
+    }
+    for (const std::string& id : ids) {
+      const experiment_case* each = find_case((*found)->experiment, id);
+      if (each == nullptr || each->repetitions.empty())
+        into.add_gap(fmt::format("{} {} was planned, and was not run", experiment, id), {name});
+    }
+  }
+}
+
+void search(const fs::path& root, results_by_folder& results, peer_review& into) {
+  std::set<std::string> with_results;
+  std::set<std::pair<std::ptrdiff_t, std::string>> shapes;
+  const std::vector<std::string> paths = everything_under(root);
+  const std::size_t root_length = (root / "").string().size();
+  for (const std::string& path : paths) {
+    if (!path.ends_with(std::string("/") + plan_file) && !results.contains(path)) continue;
+    for (std::string folder = results.contains(path) ? path : parent_of(path); folder.size() > root_length;
+         folder = parent_of(folder)) {
+      if (with_results.insert(folder).second) shapes.insert(shape_of(folder));
+    }
+  }
+  std::string empty_run = "/";
+  for (const std::string& path : paths) {
+    std::error_code ignored;
+    const std::string name = path.substr(root_length);
+    const bool is_file = fs::is_regular_file(path, ignored);
+    if (is_file && path.ends_with(std::string("/") + plan_file)) {
+      const std::string folder = parent_of(path);
+      check_plan(folder, folder.size() > root_length ? parent_of(name) : folder, results[folder], into);
+    } else if (!is_file && lowercase(path).ends_with(".json") && !fs::exists(path, ignored)) {
+      into.add_gap("this link leads to no result", {name});
+    } else if (!is_file && !with_results.contains(path) && shapes.contains(shape_of(path)) &&
+               !name.starts_with(empty_run)) {
+      into.add_gap("this folder holds no result that can be read, unlike others of its kind", {name});
+      empty_run = name + "/";
+    }
+  }
+}
+
+}  // namespace
+
+void peer_review::add_gap(const std::string& cause, const std::vector<std::string>& runs, bool excused) {
+  auto same = std::ranges::find(gaps, cause, &gap::cause);
+  if (same == gaps.end()) same = gaps.insert(same, {cause, {}, excused});
+  same->runs.insert(same->runs.end(), runs.begin(), runs.end());
+}
+
+void find_gaps(const std::vector<result>& results, const std::vector<fs::path>& searched, peer_review& into) {
+  results_by_folder by_folder;
+  for (const result& each : results) {
+    for (const origin& file : origins_of(each)) by_folder[parent_of(file.path)].push_back(&each);
+    for (const experiment_case& one : each.experiment.cases) {
+      const auto [status, reason] = status_of(one);
+      if (status != run_status::skipped || one.repetitions.empty()) continue;
+      // Results keep only the words. These are the probe library's, for too little free memory.
+      const bool lacked_memory = reason.starts_with("needs ") || reason.find(" free") != std::string::npos;
+      into.add_gap(fmt::format("{} {} was skipped: {}", each.experiment.name, case_id(one),
+                               lacked_memory ? "too little device memory was free" : reason),
+                   into.run_names.at(&each), !lacked_memory);
+    }
+  }
+  for (const fs::path& root : searched) search(root, by_folder, into);
+}
+
+std::vector<std::string> describe_gaps(const std::vector<gap>& gaps, bool with_excused) {
+  std::vector<std::string> lines;
+  for (const gap& each : gaps) {
+    const std::set<std::string> runs(each.runs.begin(), each.runs.end());
+    if (with_excused || !each.excused)
+      lines.push_back(some_of({runs.begin(), runs.end()}) + ": " + each.cause);
+  }
+  return lines;
+}
+
+}  // namespace cumemlab

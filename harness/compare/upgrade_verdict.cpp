@@ -1,0 +1,180 @@
+#include "compare/upgrade_verdict.hpp"
+
+#include <algorithm>
+
+#include "compare/compare_output.hpp"
+
+namespace cumemlab {
+namespace {
+
+// Worse before better; then an outcome before a size, and a size before a count or a time.
+auto weight_of(const difference* found) {
+  return std::tuple{found->direction, found->unit == unit::outcome, found->unit == unit::bytes,
+                    size_of_change(*found)};
+}
+
+driver_finding described(const difference& lead, std::size_t readings) {
+  const result& before = lead.before->experiments.at(lead.experiment);
+  const result& after = lead.after->experiments.at(lead.experiment);
+  const experiment& about = (lead.new_values.empty() ? before : after).experiment;
+  const reading_description* declared = find_named(about.readings, base_name(lead.reading));
+  driver_finding found{&lead, readings, about.title,
+                       fmt::format("{} ({} in {}): {} → {}", declared != nullptr ? declared->meaning : "",
+                                   lead.reading, lead.case_id, to_string(lead.old_values, lead.unit),
+                                   to_string(lead.new_values, lead.unit))};
+  if (lead.direction != direction::worse) return found;
+  // Where runs are pooled, these are the first of each side's.
+  found.bug_command =
+      fmt::format("cumemlab bug {} {} {} --case {} -o bug-{}-{}{}", lead.experiment,
+                  shell_word(before.path.string()), shell_word(after.path.string()), shell_word(lead.case_id),
+                  lead.experiment, after.environment.driver.text, driver_argument(after.environment));
+  return found;
+}
+
+std::vector<driver_finding> findings_of(const comparison& compared) {
+  std::vector<driver_finding> findings;
+  for (const series_comparison& each : compared.compared) {
+    std::map<std::pair<std::string, const side*>, std::vector<const difference*>> groups;
+    for (const difference& found : each.differences) {
+      if (!found.reading.empty()) groups[{found.experiment, found.after}].push_back(&found);
+    }
+    for (const auto& [key, group] : groups)
+      findings.push_back(described(**std::ranges::max_element(group, {}, weight_of), group.size()));
+  }
+  std::ranges::stable_sort(findings, std::greater{},
+                           [](const driver_finding& each) { return weight_of(each.lead); });
+  return findings;
+}
+
+// "2 findings are worse and 3 better; the largest harm is +4 MiB in device_heap".
+std::string tally(const std::vector<driver_finding>& findings) {
+  if (findings.empty()) return "no reading differs";
+  const auto count = [&](direction which) {
+    return std::ranges::count(findings, which,
+                              [](const driver_finding& each) { return each.lead->direction; });
+  };
+  const auto worse = static_cast<std::size_t>(count(direction::worse));
+  const auto better = static_cast<std::size_t>(count(direction::better));
+  if (worse == 0)
+    return "nothing is worse" + (better == 0 ? ""
+                                             : fmt::format(", and {} {} better", counted(better, "finding"),
+                                                           better == 1 ? "is" : "are"));
+  const difference& lead = *findings.front().lead;
+  return fmt::format("{} {} worse{}; the largest harm is {} in {}", counted(worse, "finding"),
+                     worse == 1 ? "is" : "are", better == 0 ? "" : fmt::format(" and {} better", better),
+                     harm_text(lead), lead.experiment);
+}
+
+std::vector<std::string> unmeasured_in(const comparison& compared) {
+  std::vector<std::string> lines = compared.absent;
+  std::map<std::string, std::map<std::string, std::vector<std::string>>> by_cause;
+  for (const series_comparison& each : compared.compared) {
+    for (const difference& found : each.differences) {
+      if (found.reading.empty() && !found.optional)
+        by_cause[found.detail][found.experiment].push_back(found.case_id);
+    }
+  }
+  for (const auto& [cause, experiments] : by_cause) {
+    std::vector<std::string> names;
+    for (const auto& [name, cases] : experiments)
+      names.push_back(
+          fmt::format("{} ({})", name, cases.size() > 2 ? counted(cases.size(), "case") : joined(cases)));
+    lines.push_back(fmt::format("{}, {}", some_of(names), cause));
+  }
+  std::ranges::move(describe_gaps(compared.gaps), std::back_inserter(lines));
+  return lines;
+}
+
+std::vector<std::string> limits_of(const comparison& compared, const std::vector<const series*>& all) {
+  std::set<std::string> lines;
+  for (const gap& each : compared.gaps) {
+    if (each.excused) lines.insert(each.cause);
+  }
+  for (const series* sides : all) {
+    for (const side& each : *sides) {
+      if (each.environment.user_mode_only)
+        lines.insert("the kernel module of a user-mode-only driver; that takes a full install");
+      for (const auto& [name, result] : each.experiments) {
+        if (std::ranges::any_of(result.experiment.cases, [](const experiment_case& one) {
+              return one.opt_in && one.repetitions.empty();
+            }))
+          lines.insert("the cases that fill the card; they take run --opt-in");
+      }
+    }
+  }
+  return {lines.begin(), lines.end()};
+}
+
+std::string span_of(const std::vector<const series*>& all) {
+  if (all.size() > 1) return "in " + counted(all.size(), "comparison") + " of environments";
+  const environment& first = all.front()->front().environment;
+  const environment& last = all.front()->back().environment;
+  if (first.gpu != last.gpu)
+    return fmt::format("from {} to {}", environment_label(first), environment_label(last));
+  return fmt::format("from driver {} to {} on {}", first.driver.text, last.driver.text, first.gpu);
+}
+
+// The most serious difference that is a reason not to upgrade.
+const difference* obstacle_in(const comparison& compared) {
+  const gate& asked = compared.gate;
+  const gate limit{true, asked.tolerance.value_or(asked.only_worse ? 0 : small_harm_bytes)};
+  const difference* worst = nullptr;
+  for (const series_comparison& each : compared.compared) {
+    for (const difference& found : each.differences) {
+      if (!found.reading.empty() && fails(found, limit) &&
+          (worst == nullptr || weight_of(&found) > weight_of(worst)))
+        worst = &found;
+    }
+  }
+  return worst;
+}
+
+}  // namespace
+
+upgrade_verdict verdict_on(const comparison& compared, const expectations_by_name& corpus) {
+  std::vector<const series*> all;
+  bool is_upgrade = true;
+  std::size_t readings = 0;
+  for (const series_comparison& each : compared.compared) {
+    const series& sides = *each.sides;
+    if (sides.size() < 2) continue;
+    all.push_back(&sides);
+    readings += readings_compared(each);
+    is_upgrade = is_upgrade && sides.front().environment.gpu == sides.back().environment.gpu &&
+                 sides.front().environment.driver < sides.back().environment.driver;
+  }
+  upgrade_verdict verdict{.findings = findings_of(compared),
+                          .unmeasured = unmeasured_in(compared),
+                          .limits = limits_of(compared, all)};
+  if (all.empty()) return verdict;
+  for (const series* sides : all) {
+    for (std::size_t i = 1; sides->size() > 2 && i < sides->size(); ++i) {
+      const std::vector<series> pair{{sides->front(), (*sides)[i]}};
+      verdict.by_driver.push_back(fmt::format("{} against {}{}: {}", driver_label((*sides)[i].environment),
+                                              driver_label(sides->front().environment),
+                                              all.size() > 1 ? " on " + sides->front().environment.gpu : "",
+                                              tally(findings_of(compare(pair, corpus)))));
+    }
+  }
+
+  const difference* obstacle = obstacle_in(compared);
+  const bool complete =
+      verdict.unmeasured.size() == (compared.gate.strict ? 0 : compared.absent.size()) && readings > 0;
+  const bool any_worse =
+      !verdict.findings.empty() && verdict.findings.front().lead->direction == direction::worse;
+  verdict.advises_against = obstacle != nullptr || !complete;
+  const std::string advice = !is_upgrade           ? (obstacle != nullptr ? "Worse"
+                                                      : complete          ? "No harm to speak of"
+                                                                          : "No verdict yet")
+                             : obstacle != nullptr ? fmt::format("Do not upgrade to {} yet",
+                                                                 obstacle->after->environment.driver.text)
+                             : !complete           ? "No verdict yet"
+                             : any_worse           ? "Upgrade, at a small cost"
+                                                   : "Upgrade";
+  verdict.sentence = fmt::format("{}: {}, {}{}.", advice, span_of(all),
+                                 readings == 0 ? "nothing could be compared" : tally(verdict.findings),
+                                 complete || readings == 0 ? "" : ", and not everything was measured");
+  return verdict;
+}
+
+}  // namespace cumemlab

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "compare/compare.hpp"
+
+namespace cumemlab {
+
+// Without --tolerate, a verdict calls a larger loss a reason to wait.
+constexpr std::int64_t small_harm_bytes = 64 << 20;
+
+// One experiment's differences between two neighbouring drivers, told by the one that matters most.
+struct driver_finding {
+  const difference* lead = nullptr;
+  std::size_t readings = 0;
+  std::string title;        // The experiment's.
+  std::string summary;      // "Added by cublasCreate (handle in lazy): 68 MiB → 70 MiB".
+  std::string bug_command;  // For a change for the worse.
+};
+
+// Points into the comparison, which must outlive it.
+struct upgrade_verdict {
+  std::string sentence;
+  bool advises_against = false;
+  std::vector<driver_finding> findings;  // The largest harm first.
+  std::vector<std::string> by_driver;    // With several newer drivers, each against the oldest.
+  std::vector<std::string> unmeasured;
+  std::vector<std::string> limits;  // What the runs did not set out to measure.
+};
+
+upgrade_verdict verdict_on(const comparison& compared, const expectations_by_name& corpus);
+
+}  // namespace cumemlab
