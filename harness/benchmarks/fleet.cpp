@@ -31,7 +31,7 @@ const fs::path& fleet_of(std::int64_t runs) {
 
 void load(benchmark::State& state) {
   const fs::path& fleet = fleet_of(state.range());
-  while (state.KeepRunning()) benchmark::DoNotOptimize(load_results({fleet}));
+  while (state.KeepRunning()) benchmark::DoNotOptimize(load_distinct_results({fleet}));
 }
 
 // The whole command. The peak is that of any process so far, so for one command's own, filter on it.
@@ -52,7 +52,7 @@ void command(benchmark::State& state, std::vector<std::string> arguments) {
 }
 
 void sizes(benchmark::internal::Benchmark* each) {
-  each->Arg(30)->Arg(300)->Iterations(1)->UseRealTime()->Unit(benchmark::kSecond);
+  each->Arg(300)->Arg(3000)->Iterations(1)->UseRealTime()->Unit(benchmark::kSecond);
 }
 
 BENCHMARK_CAPTURE(command, check, {"check"})->Apply(sizes);

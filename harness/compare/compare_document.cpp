@@ -119,6 +119,11 @@ std::string change_text(const difference& found) {
 }
 
 std::string harm_text(const difference& found) {
+  if (found.kind == difference_kind::changed && found.unit == unit::count) {
+    const double before = as_number(median(found.old_values)).value_or(0);
+    const double after = as_number(median(found.new_values)).value_or(0);
+    if (before >= 100) return fmt::format("{:+.1f} %", 100 * (after / before - 1));
+  }
   const bool in_words = found.kind == difference_kind::unsteady ||
                         (found.kind == difference_kind::changed && found.unit == unit::outcome);
   return in_words ? to_string(found.old_values, found.unit) + " → " + to_string(found.new_values, found.unit)

@@ -17,7 +17,7 @@ void print_compare_junit(const comparison& compared);
 std::string series_label(const series& sides);
 // "+2 MiB", "×2.4", "unsteady"; empty for a plain change of outcome.
 std::string change_text(const difference& found);
-// The same, but always with the values' own words: "overlap → host_waited".
+// The same for a reader who sees no table: "overlap → host_waited", or "+8.1 %" for a large count.
 std::string harm_text(const difference& found);
 
 // `check`, `compare` and the report all show the runs that disagree with their peers, in these forms.

@@ -93,12 +93,12 @@ std::vector<std::string> limits_of(const comparison& compared, const std::vector
   for (const series* sides : all) {
     for (const side& each : *sides) {
       if (each.environment.user_mode_only)
-        lines.insert("the kernel module of a user-mode-only driver; that takes a full install");
+        lines.insert("the kernel modules of user-mode-only drivers (those take a full install)");
       for (const auto& [name, result] : each.experiments) {
         if (std::ranges::any_of(result.experiment.cases, [](const experiment_case& one) {
               return one.opt_in && one.repetitions.empty();
             }))
-          lines.insert("the cases that fill the card; they take run --opt-in");
+          lines.insert("the cases that fill the card (those take run --opt-in)");
       }
     }
   }
