@@ -9,6 +9,7 @@
 #include <fstream>
 #include <utility>
 
+#include "support/document.hpp"
 #include "support/process.hpp"
 
 namespace cumemlab {
@@ -84,7 +85,8 @@ void stop_by(int signal_number) {
   for (const auto& [name, text] : more_variables) setenv(name.c_str(), text.c_str(), 1);
   execvp(arguments.at(0).c_str(), pointers_to(arguments).data());
   const int cause = errno;
-  dprintf(STDERR_FILENO, "cumemlab: cannot run %s: %s\n", arguments[0].c_str(), std::strerror(cause));
+  dprintf(STDERR_FILENO, "cumemlab: cannot run %s: %s\n", printable(arguments[0]).c_str(),
+          std::strerror(cause));
   _exit(cause == ENOENT ? 127 : 126);
 }
 

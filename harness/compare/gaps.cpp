@@ -13,6 +13,12 @@ using results_by_folder = std::map<std::string, std::vector<const result*>>;
 
 std::string parent_of(const std::string& path) { return path.substr(0, path.rfind('/')); }
 
+// Two arguments may lead to one folder by different paths.
+std::string one_spelling(const fs::path& path) {
+  std::error_code ignored;
+  return fs::canonical(path, ignored);
+}
+
 // Folders that play the same part in a fleet, as node0/gpu0 and node2/gpu1 do, have the same shape.
 std::pair<std::ptrdiff_t, std::string> shape_of(const std::string& path) {
   const std::string name = path.substr(path.rfind('/') + 1);
@@ -45,8 +51,9 @@ void search(const fs::path& root, results_by_folder& results, peer_review& into)
   const std::vector<std::string> paths = everything_under(root);
   const std::size_t root_length = (root / "").string().size();
   for (const std::string& path : paths) {
-    if (!path.ends_with(std::string("/") + plan_file) && !results.contains(path)) continue;
-    for (std::string folder = results.contains(path) ? path : parent_of(path); folder.size() > root_length;
+    const bool is_plan = path.ends_with(std::string("/") + plan_file);
+    if (!is_plan && (path.ends_with(".json") || !results.contains(one_spelling(path)))) continue;
+    for (std::string folder = is_plan ? parent_of(path) : path; folder.size() > root_length;
          folder = parent_of(folder)) {
       if (with_results.insert(folder).second) shapes.insert(shape_of(folder));
     }
@@ -58,7 +65,8 @@ void search(const fs::path& root, results_by_folder& results, peer_review& into)
     const bool is_file = fs::is_regular_file(path, ignored);
     if (is_file && path.ends_with(std::string("/") + plan_file)) {
       const std::string folder = parent_of(path);
-      check_plan(folder, folder.size() > root_length ? parent_of(name) : folder, results[folder], into);
+      check_plan(folder, folder.size() > root_length ? parent_of(name) : folder,
+                 results[one_spelling(folder)], into);
     } else if (!is_file && lowercase(path).ends_with(".json") && !fs::exists(path, ignored)) {
       into.add_gap("this link leads to no result", {name});
     } else if (!is_file && !with_results.contains(path) && shapes.contains(shape_of(path)) &&
@@ -78,9 +86,10 @@ void peer_review::add_gap(const std::string& cause, const std::vector<std::strin
 }
 
 void find_gaps(const std::vector<result>& results, const std::vector<fs::path>& searched, peer_review& into) {
-  results_by_folder by_folder;
+  results_by_folder as_given;
   for (const result& each : results) {
-    for (const origin& file : origins_of(each)) by_folder[parent_of(file.path)].push_back(&each);
+    for (const origin& file : origins_of(each))
+      as_given[fs::absolute(file.path).parent_path()].push_back(&each);
     for (const experiment_case& one : each.experiment.cases) {
       const auto [status, reason] = status_of(one);
       if (status != run_status::skipped || one.repetitions.empty()) continue;
@@ -91,6 +100,9 @@ void find_gaps(const std::vector<result>& results, const std::vector<fs::path>& 
                    into.run_names.at(&each), !lacked_memory);
     }
   }
+  results_by_folder by_folder;
+  for (const auto& [folder, held] : as_given)
+    std::ranges::copy(held, std::back_inserter(by_folder[one_spelling(folder)]));
   for (const fs::path& root : searched) search(root, by_folder, into);
 }
 

@@ -125,5 +125,11 @@ TEST_F(bug_command, warns_of_another_revision_and_leaves_private_names_out) {
               testing::ContainsRegex(" 0/0 .*-bug/repro.cu"));
 }
 
+TEST_F(bug_command, a_reproducer_meters_the_gpu_that_cuda_uses) {
+  bug("meter_agreement", released / "results", {"--case", "every_meter"});
+  EXPECT_THAT(read_text_file(at("out/repro.cu")),
+              testing::AllOf(HasSubstr("cudaDeviceGetPCIBusId"), Not(HasSubstr("ByIndex"))));
+}
+
 }  // namespace
 }  // namespace cumemlab

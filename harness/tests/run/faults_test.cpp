@@ -144,7 +144,7 @@ TEST_F(run_command, what_a_run_set_out_to_measure_is_missed) {
 TEST_F(run_command, runs_that_were_given_different_experiments_are_complete) {
   cumemlab({"run", "-o", "fleet/node0", "--no-report"});
   cumemlab({"run", "first", "-o", "fleet/node1", "--no-report"});
-  EXPECT_EQ(cumemlab({"check", "--strict", "fleet"}).code, 0);
+  EXPECT_EQ(cumemlab({"check", "--strict", "fleet", at("fleet")}).code, 0);
 }
 
 }  // namespace
