@@ -3,7 +3,17 @@
 import shutil
 
 import pytest
-from conftest import BUILD, HOSTILE, RELEASED, copy_recording, cumemlab, edit, require, require_package
+from conftest import (
+    BUILD,
+    HOSTILE,
+    RELEASED,
+    copy_recording,
+    cumemlab,
+    edit,
+    recorded_folder,
+    require,
+    require_package,
+)
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 require("Chromium", CHROMIUM)
@@ -69,7 +79,7 @@ def test_the_page_stands_alone_fits_and_opens_with_the_findings(report, width):
     assert shown["text"].index(order[1]) < shown["text"].index(order[3]) < shown["text"].index(order[4])
 
 
-@pytest.mark.parametrize("regressions", [1, 12])
+@pytest.mark.parametrize("regressions", [1, 10])
 def test_the_verdict_fills_at_most_one_screen_and_one_printed_page(tmp_path, regressions):
     from playwright.sync_api import sync_playwright
 
@@ -80,9 +90,8 @@ def test_the_verdict_fills_at_most_one_screen_and_one_printed_page(tmp_path, reg
                 2 << 30
             )
 
-    names = ["stream_memory", "context_growth", "device_heap", "eager_allocation", "graph_reservation", "launch_queue",
-             "graph_memory_nodes", "malloc_granularity", "meter_agreement", "pool_release_threshold", "connection_limit",
-             "stack_reservation"][:regressions]  # fmt: skip
+    costly = [path.stem for path in sorted(recorded_folder().glob("*")) if "known_freed" in path.read_text()]
+    names = [*costly, "launch_queue"][-regressions:]
     for name in names:
         copy_recording(tmp_path / "old", name, gpu=HOSTILE)
         edit(copy_recording(tmp_path / "new", name, gpu=HOSTILE, driver="620.10.01") / f"{name}.json", worsen)

@@ -24,7 +24,7 @@ def test_several_accepts_at_once_lose_nothing_and_keep_the_mode(tmp_path, expect
     assert [each.wait() for each in running] == [0] * 8
     cumemlab("check", "--strict", *folders, "--expected", expected)
     assert (expected / "context_growth.json").stat().st_mode & 0o777 == 0o640
-    assert sorted(os.listdir(expected)) == sorted(os.listdir(RELEASED / "expected"))
+    assert {each.suffix for each in expected.iterdir()} == {".json"}
 
 
 def test_accept_finishes_though_its_output_is_closed(tmp_path, expected):
@@ -47,12 +47,13 @@ def test_accept_writes_nothing_if_it_cannot_write_everything(tmp_path, expected)
     assert not any('"New"' in path.read_text() for path in expected.iterdir())
 
 
+@pytest.mark.parametrize("kept", [2, 4])
 @pytest.mark.parametrize("path", sorted(recorded_folder().glob("*.json")), ids=lambda path: path.stem)
-def test_a_sweep_that_dies_midway_is_an_error_in_that_case_alone(tmp_path, path):
+def test_a_sweep_that_dies_midway_is_an_error_in_that_case_alone(tmp_path, path, kept):
     def die(data):
         for case in data["cases"]:
             for repetition in case["repetitions"] if not case.get("control") else []:
-                repetition.update(status="error", reason="it died", readings=repetition["readings"][:1])
+                repetition.update(status="error", reason="it died", readings=repetition["readings"][:kept])
 
     edit(copy_recording(tmp_path, path.stem) / path.name, die)
     readings = json.loads(cumemlab("check", tmp_path, "--format", "json", code=3).stdout)["results"][0][

@@ -1,4 +1,4 @@
-"""released/89ef8dc.tar.xz holds that commit's results, expectations and a journal, and what it printed of them."""
+"""released/89ef8dc.tar.xz has that commit's results, expectations, a journal, and what it printed."""
 
 import csv
 import io
