@@ -84,7 +84,7 @@ def test_the_verdict_fills_at_most_one_screen_and_one_printed_page(tmp_path, reg
     from playwright.sync_api import sync_playwright
 
     def worsen(data):
-        last = [case for case in data["cases"] if case["repetitions"]][-1]
+        last = [case for case in data["cases"] if "bytes" in str(case["repetitions"])][-1]
         for repetition in last["repetitions"]:
             next(each for each in reversed(repetition["readings"]) if each["unit"] == "bytes")["value"] += (
                 2 << 30

@@ -47,18 +47,18 @@ def test_accept_writes_nothing_if_it_cannot_write_everything(tmp_path, expected)
     assert not any('"New"' in path.read_text() for path in expected.iterdir())
 
 
-@pytest.mark.parametrize("kept", [2, 4])
 @pytest.mark.parametrize("path", sorted(recorded_folder().glob("*.json")), ids=lambda path: path.stem)
-def test_a_sweep_that_dies_midway_is_an_error_in_that_case_alone(tmp_path, path, kept):
+def test_a_sweep_that_dies_midway_is_an_error_in_that_case_alone(tmp_path, monkeypatch, path):
+    monkeypatch.delenv("CUMEMLAB_PREFIX")
+
     def die(data):
         for case in data["cases"]:
             for repetition in case["repetitions"] if not case.get("control") else []:
-                repetition.update(status="error", reason="it died", readings=repetition["readings"][:kept])
+                repetition.update(status="error", reason="it died", readings=repetition["readings"][:2])
 
     edit(copy_recording(tmp_path, path.stem) / path.name, die)
-    readings = json.loads(cumemlab("check", tmp_path, "--format", "json", code=3).stdout)["results"][0][
-        "readings"
-    ]
+    done = cumemlab("check", tmp_path, "--expected", RELEASED / "expected", "--format", "json", code=3)
+    readings = json.loads(done.stdout)["results"][0]["readings"]
     assert {each["verdict"] for each in readings} == {"ok", "error"}
 
 

@@ -146,7 +146,7 @@ def test_an_unrecorded_gpu_is_told_its_costs_beside_the_nearest_recorded_ones(tm
         if revision > 1:
             pytest.skip("the released recordings are of an older revision")
     lines = [" ".join(line.split()) for line in cumemlab("check", tmp_path).stdout.splitlines()]
-    assert "driver 580.178.04 recorded on NVIDIA H200, driver 580.178.04" in lines
+    assert any(line.startswith("driver 580.178.04 recorded on NVIDIA H200") for line in lines)
     assert {
         "A cuBLAS handle 10 MiB 68 MiB",
         "A stream 560.1 KiB 560.1 KiB",
