@@ -106,12 +106,12 @@ void find_gaps(const std::vector<result>& results, const std::vector<fs::path>& 
   for (const fs::path& root : searched) search(root, by_folder, into);
 }
 
-std::vector<std::string> describe_gaps(const std::vector<gap>& gaps, bool with_excused) {
+std::vector<std::string> describe_gaps(const std::vector<gap>& gaps) {
   std::vector<std::string> lines;
   for (const gap& each : gaps) {
+    if (each.excused) continue;
     const std::set<std::string> runs(each.runs.begin(), each.runs.end());
-    if (with_excused || !each.excused)
-      lines.push_back(some_of({runs.begin(), runs.end()}) + ": " + each.cause);
+    lines.push_back(some_of({runs.begin(), runs.end()}) + ": " + each.cause);
   }
   return lines;
 }

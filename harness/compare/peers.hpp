@@ -48,8 +48,8 @@ fs::path run_folder(const fs::path& file, const std::string& environment_folder)
 
 // From the runs' plans, skipped cases, dangling links and empty folders.
 void find_gaps(const std::vector<result>& results, const std::vector<fs::path>& searched, peer_review& into);
-// "node2/gpu0: stream_memory has no result", for each.
-std::vector<std::string> describe_gaps(const std::vector<gap>& gaps, bool with_excused = false);
+// "node2/gpu0: stream_memory has no result", for each that is not excused.
+std::vector<std::string> describe_gaps(const std::vector<gap>& gaps);
 
 exit_code exit_code_for(const std::vector<dissent>& dissents);
 

@@ -40,6 +40,10 @@ struct result_list {
   std::unordered_multimap<std::size_t, std::size_t> places;  // By a hash of the values.
 
   void add(result each) {
+    if (!merges_twins) {
+      results.push_back(std::move(each));
+      return;
+    }
     std::size_t hash = std::hash<std::string>{}(each.experiment.name + each.environment.driver.text);
     for (const experiment_case& one : each.experiment.cases) {
       for (const repetition& run : one.repetitions) {
@@ -52,7 +56,7 @@ struct result_list {
       std::ranges::move(origins_of(each), std::back_inserter(first.twins));
       return;
     }
-    if (merges_twins) places.emplace(hash, results.size());
+    places.emplace(hash, results.size());
     results.push_back(std::move(each));
   }
 };
