@@ -43,6 +43,8 @@ file(MAKE_DIRECTORY ${CUMEMLAB_SHARE})
 foreach(folder expected plots results)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${CUMEMLAB_SHARE}/${folder} SYMBOLIC)
 endforeach()
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/experiments/scenarios ${CUMEMLAB_SHARE}/scenarios SYMBOLIC)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/harness/replay/read_snapshot.py ${CUMEMLAB_SHARE}/read_snapshot.py SYMBOLIC)
 
 find_package(CLI11 2.1 REQUIRED)
 find_package(fmt 9 REQUIRED)
@@ -92,7 +94,7 @@ foreach(optional cumemlab gpu_info cumemlab_explain built_sources)
   endif()
 endforeach()
 add_custom_target(programs)
-add_dependencies(programs programs_without_gpu ${CUMEMLAB_EXPERIMENT_NAMES})
+add_dependencies(programs programs_without_gpu ${CUMEMLAB_EXPERIMENT_NAMES} ${CUMEMLAB_PLAYER})
 
 include(cmake/install.cmake)
 

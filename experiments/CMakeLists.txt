@@ -16,6 +16,11 @@ cmake_path(GET CUDA_cublas_LIBRARY PARENT_PATH cublas_folder)
 set_target_properties(gpu_info PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CUMEMLAB_LIBEXEC} BUILD_RPATH "${cublas_folder}")
 
+add_executable(play_scenario tools/play_scenario.cu)
+target_link_libraries(play_scenario PRIVATE probe)
+set_target_properties(play_scenario PROPERTIES UNITY_BUILD OFF RUNTIME_OUTPUT_DIRECTORY ${CUMEMLAB_LIBEXEC})
+set(CUMEMLAB_PLAYER play_scenario PARENT_SCOPE)
+
 # The sources as they were built, for source hashes and reproducers.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cu *.cuh *.hpp *.cpp)
 foreach(source IN LISTS sources)

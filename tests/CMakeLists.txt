@@ -11,6 +11,12 @@ foreach(name IN LISTS CUMEMLAB_EXPERIMENT_NAMES)
     "PATH=path_list_prepend:${nvcc_folder};LD_LIBRARY_PATH=path_list_append:${CUMEMLAB_CUBLAS_FOLDER}")
 endforeach()
 
+if(CUMEMLAB_BUILD_EXPERIMENTS)
+  add_test(NAME gpu.replay COMMAND cumemlab replay ${PROJECT_SOURCE_DIR}/experiments/scenarios/two_holes.scenario)
+  set_tests_properties(gpu.replay PROPERTIES LABELS gpu RESOURCE_LOCK gpu SKIP_RETURN_CODE 77
+    PASS_REGULAR_EXPRESSION "prediction and measurement agree")
+endif()
+
 file(GLOB recordings CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/results ${PROJECT_SOURCE_DIR}/results/*/*)
 foreach(recording IN LISTS recordings)
   add_test(NAME recording.${recording} COMMAND cumemlab check --strict ${PROJECT_SOURCE_DIR}/results/${recording})

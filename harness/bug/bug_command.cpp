@@ -107,15 +107,11 @@ exit_code write_bug(const installation& installed, const bug_options& options) {
   add_evidence(draft, results);
   publish(draft, options.output);
 
-  const std::string status = !checked.not_run_because.empty()    ? "not verified: " + checked.not_run_because
-                             : checked.outcome == reproduced     ? "reproduced"
-                             : checked.outcome == not_reproduced ? "not reproduced"
-                                                                 : "could not run";
   print(document{heading{2, bug_title(*subject)},
                  table{{},
                        {{{"report"}, {(options.output / "report.md").string()}},
                         {{"archive"}, {archive_path(options.output).string()}},
-                        {{"reproducer"}, {status}}}}});
+                        {{"reproducer"}, {to_string(checked)}}}}});
   return exit_unchanged;
 }
 

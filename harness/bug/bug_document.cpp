@@ -54,15 +54,6 @@ void add_summary(document& content, const bug_subject& subject) {
                               {{"First bad driver"}, {driver_label(shown.environment)}}}});
 }
 
-void add_claim(document& content, const claim& cited) {
-  content.emplace_back(heading{2, "Why that was expected"});
-  content.emplace_back(paragraph{cited.says});
-  content.emplace_back(
-      paragraph{fmt::format("Source ({}): {}.", to_string(cited.source.kind), cited.source.title),
-                tone::plain, cited.source.url});
-  content.emplace_back(paragraph{cited.standing.empty() ? firmness(cited.source.kind) : cited.standing});
-}
-
 void add_steps(document& content, const bug_material& material) {
   const bug_subject& subject = material.subject;
   content.emplace_back(heading{2, "Steps to reproduce"});
@@ -79,19 +70,7 @@ void add_steps(document& content, const bug_material& material) {
                   "was made from.",
                   tone::bad});
   }
-  const verification& checked = material.verification;
-  if (!checked.not_run_because.empty()) {
-    content.emplace_back(
-        paragraph{fmt::format("The reproducer was not verified: {}.", checked.not_run_because)});
-    return;
-  }
-  const char* outcome = checked.outcome == reproduced
-                            ? "Verified: the reproducer was built and run, and reproduced this"
-                        : checked.outcome == not_reproduced
-                            ? "The reproducer was built and run, but did not reproduce this"
-                            : "The reproducer was not verified: it was built, but could not run";
-  content.emplace_back(paragraph{fmt::format("{} on {}.", outcome, environment_label(checked.environment))});
-  content.emplace_back(code{std::string(trimmed(checked.transcript))});
+  add_verification(content, material.verification);
 }
 
 void add_occurrences(document& content, const bug_material& material) {
@@ -140,26 +119,49 @@ void add_workaround(document& content, const bug_subject& subject) {
       fmt::format("{} {} To try it, run ./repro --workaround.", subject.claim->workaround->says, tested)});
 }
 
-void add_filing(document& content, const bug_subject& subject) {
-  table facts;
-  for (const fact& each : facts_of(subject.judged->result->environment))
-    facts.rows.push_back({{each.name}, {each.text}});
-  content.emplace_back(heading{2, "Environment"});
-  content.emplace_back(facts);
+}  // namespace
 
-  content.emplace_back(heading{2, "Where to file"});
-  if (subject.claim != nullptr && subject.claim->source.kind == source_kind::documentation) {
-    content.emplace_back(paragraph{"As an error in the documentation, send it to CUDAIssues@nvidia.com."});
-  }
+void add_claim(document& content, const claim& cited) {
+  content.emplace_back(heading{2, "Why that was expected"});
+  content.emplace_back(paragraph{cited.says});
   content.emplace_back(
-      paragraph{"CUDA bugs go to", tone::plain, "https://developer.nvidia.com/nvidia_bug/add"});
-  content.emplace_back(paragraph{
-      "Paste report.txt and attach the archive, which also holds repro.cu and the raw results. NVIDIA may "
-      "ask for the output of "
-      "nvidia-bug-report.sh. That script needs root and gathers the host's logs, so it was not run."});
+      paragraph{fmt::format("Source ({}): {}.", to_string(cited.source.kind), cited.source.title),
+                tone::plain, cited.source.url});
+  content.emplace_back(paragraph{cited.standing.empty() ? firmness(cited.source.kind) : cited.standing});
 }
 
-}  // namespace
+void add_verification(document& content, const verification& checked) {
+  if (!checked.not_run_because.empty()) {
+    content.emplace_back(
+        paragraph{fmt::format("The reproducer was not verified: {}.", checked.not_run_because)});
+    return;
+  }
+  const char* outcome = checked.outcome == reproduced
+                            ? "Verified: the reproducer was built and run, and reproduced this"
+                        : checked.outcome == not_reproduced
+                            ? "The reproducer was built and run, but did not reproduce this"
+                            : "The reproducer was not verified: it was built, but could not run";
+  content.emplace_back(paragraph{fmt::format("{} on {}.", outcome, environment_label(checked.environment))});
+  content.emplace_back(code{std::string(trimmed(checked.transcript))});
+}
+
+void add_filing(document& content, const std::optional<environment>& shown_on, bool is_in_documentation,
+                const std::string& what_to_send) {
+  if (shown_on) {
+    table facts;
+    for (const fact& each : facts_of(*shown_on)) facts.rows.push_back({{each.name}, {each.text}});
+    content.emplace_back(heading{2, "Environment"});
+    content.emplace_back(facts);
+  }
+  content.emplace_back(heading{2, "Where to file"});
+  if (is_in_documentation)
+    content.emplace_back(paragraph{"As an error in the documentation, send it to CUDAIssues@nvidia.com."});
+  content.emplace_back(
+      paragraph{"CUDA bugs go to", tone::plain, "https://developer.nvidia.com/nvidia_bug/add"});
+  content.emplace_back(paragraph{what_to_send +
+                                 " NVIDIA may ask for the output of nvidia-bug-report.sh. That script needs "
+                                 "root and gathers the host's logs, so it was not run."});
+}
 
 std::string bug_title(const bug_subject& subject) {
   const result& shown = *subject.judged->result;
@@ -181,7 +183,10 @@ document bug_document(const bug_material& material) {
   add_steps(content, material);
   add_occurrences(content, material);
   add_workaround(content, material.subject);
-  add_filing(content, material.subject);
+  const claim* cited = material.subject.claim;
+  add_filing(content, material.subject.judged->result->environment,
+             cited != nullptr && cited->source.kind == source_kind::documentation,
+             "Paste report.txt and attach the archive, which also holds repro.cu and the raw results.");
   return content;
 }
 

@@ -17,6 +17,12 @@ struct bug_material {
 std::string bug_title(const bug_subject& subject);
 document bug_document(const bug_material& material);
 
+// The parts that a report from `replay --shrink` has too.
+void add_claim(document& content, const claim& cited);
+void add_verification(document& content, const verification& checked);
+void add_filing(document& content, const std::optional<environment>& shown_on, bool is_in_documentation,
+                const std::string& what_to_send);
+
 // Takes host names, user names, UUIDs and home folders out of a result's free text.
 void remove_private_names(result& each);
 

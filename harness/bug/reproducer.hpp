@@ -24,6 +24,9 @@ struct verification {
   reproducer_exit outcome = could_not_run;
 };
 
+// "reproduced", or why not.
+std::string to_string(const verification& checked);
+
 // Builds the reproducer with its own command and runs it, where there is an nvcc and a GPU.
 verification verify(const reproducer& made, bool has_workaround, const installation& installed,
                     const target_options& options);

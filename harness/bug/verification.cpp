@@ -6,6 +6,13 @@
 
 namespace cumemlab {
 
+std::string to_string(const verification& checked) {
+  if (!checked.not_run_because.empty()) return "not verified: " + checked.not_run_because;
+  return checked.outcome == reproduced       ? "reproduced"
+         : checked.outcome == not_reproduced ? "not reproduced"
+                                             : "could not run";
+}
+
 verification verify(const reproducer& made, bool has_workaround, const installation& installed,
                     const target_options& options) {
   target gpu;

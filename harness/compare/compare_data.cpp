@@ -51,7 +51,8 @@ json verdict_json(const upgrade_verdict& verdict) {
                         {"change", harm_text(lead)},
                         {"summary", each.summary},
                         {"readings", each.readings},
-                        {"bug_command", each.bug_command}});
+                        {"bug_command", each.bug_command},
+                        {"replay_command", each.replay_command}});
   }
   return {{"sentence", verdict.sentence},
           {"advises_against", verdict.advises_against},

@@ -21,6 +21,7 @@ void add_verdict(document& content, const comparison& compared, const upgrade_ve
   });
   table lines;
   std::vector<std::string> commands;
+  std::vector<std::string> replays;
   for (const driver_finding& each : verdict.findings) {
     const environment& after = each.lead->after->environment;
     lines.rows.push_back(
@@ -29,11 +30,15 @@ void add_verdict(document& content, const comparison& compared, const upgrade_ve
                       after.driver.text, several_gpus ? " on " + after.gpu : "", each.summary,
                       each.readings > 1 ? ", and " + counted(each.readings - 1, "more reading") : "")}});
     if (!each.bug_command.empty()) commands.push_back(each.bug_command);
+    if (!each.replay_command.empty()) replays.push_back(each.replay_command);
   }
   if (!lines.rows.empty()) content.emplace_back(lines);
   add_list(content, "Each driver against the oldest", verdict.by_driver);
   add_list(content, "Could not be measured", verdict.unmeasured);
   add_list(content, "Warning: more than the driver differs", compared.warnings);
+  if (!replays.empty())
+    content.insert(content.end(), {heading{3, "To see the step at which the pool has changed"},
+                                   code{joined(replays, "\n")}});
   if (!commands.empty())
     content.insert(content.end(), {heading{3, "To report what is worse"}, code{joined(commands, "\n")}});
 }

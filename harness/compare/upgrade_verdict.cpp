@@ -22,6 +22,14 @@ driver_finding described(const difference& lead, std::size_t readings) {
                        fmt::format("{} ({} in {}): {} → {}", declared != nullptr ? declared->meaning : "",
                                    lead.reading, lead.case_id, to_string(lead.old_values, lead.unit),
                                    to_string(lead.new_values, lead.unit))};
+  if (const std::string seed = seed_of_walk(lead.reading); !seed.empty()) {
+    found.replay_command = "cumemlab replay --seed " + seed;
+    for (const environment& each : {before.environment, after.environment})
+      found.replay_command += each.user_mode_only ? driver_argument(each) : " --driver installed";
+    // One machine has only one of two installed drivers; there the model stands for the other.
+    if (!before.environment.user_mode_only && !after.environment.user_mode_only)
+      found.replay_command = "cumemlab replay --seed " + seed;
+  }
   if (lead.direction != direction::worse) return found;
   // Where runs are pooled, these are the first of each side's.
   found.bug_command =

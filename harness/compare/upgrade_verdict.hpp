@@ -11,9 +11,10 @@ constexpr std::int64_t small_harm_bytes = 64 << 20;
 struct driver_finding {
   const difference* lead = nullptr;
   std::size_t readings = 0;
-  std::string title;        // The experiment's.
-  std::string summary;      // "Added by cublasCreate (handle in lazy): 68 MiB → 70 MiB".
-  std::string bug_command;  // For a change for the worse.
+  std::string title;           // The experiment's.
+  std::string summary;         // "Added by cublasCreate (handle in lazy): 68 MiB → 70 MiB".
+  std::string bug_command;     // For a change for the worse.
+  std::string replay_command;  // For a random walk.
 };
 
 // Points into the comparison, which must outlive it.

@@ -10,6 +10,8 @@ struct installation {
 
   fs::path experiments() const { return prefix / "libexec/cumemlab/experiments"; }
   fs::path gpu_info() const { return prefix / "libexec/cumemlab/gpu_info"; }
+  fs::path player() const { return prefix / "libexec/cumemlab/play_scenario"; }
+  fs::path snapshot_reader() const { return share() / "read_snapshot.py"; }
   fs::path tracer() const { return prefix / "libexec/cumemlab/libcumemlab_explain.so"; }
   fs::path expected() const { return fs::weakly_canonical(share() / "expected"); }
   fs::path recordings() const { return fs::weakly_canonical(share() / "results"); }

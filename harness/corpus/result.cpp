@@ -49,6 +49,12 @@ std::vector<origin> origins_of(const result& each) {
   return all;
 }
 
+std::string seed_of_walk(const std::string& reading) {
+  constexpr std::string_view start = "walk[seed=";
+  if (!reading.starts_with(start)) return "";
+  return reading.substr(start.size(), reading.find_first_not_of("0123456789", start.size()) - start.size());
+}
+
 std::string driver_argument(const environment& environment) {
   return environment.user_mode_only ? " --driver drivers/" + environment.driver.text : "";
 }

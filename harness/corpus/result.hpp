@@ -115,6 +115,9 @@ std::string case_id(const experiment_case& each);
 // "taken" for "taken[results=3]".
 std::string base_name(const std::string& reading);
 
+// "17" for pool_walks' reading "walk[seed=17]"; empty for any other.
+std::string seed_of_walk(const std::string& reading);
+
 std::vector<samples> samples_of(const experiment_case& each);
 // The worst repetition's status and reason. Skipped only sometimes counts as inconclusive.
 std::pair<run_status, std::string> status_of(const experiment_case& each);

@@ -1,6 +1,7 @@
 #include "corpus/value.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <regex>
 
@@ -30,6 +31,13 @@ std::int64_t parse_size(std::string_view text) {
   constexpr long double largest = 1LL << 53;
   static const std::map<std::string, int> shifts{{"", 0},     {"b", 0},    {"byte", 0}, {"bytes", 0},
                                                  {"kib", 10}, {"mib", 20}, {"gib", 30}, {"tib", 40}};
+  // A trace has millions of sizes, nearly all of this simple form.
+  std::uint64_t whole = 0;
+  if (const auto [end, error] = std::from_chars(text.begin(), text.end(), whole); error == std::errc()) {
+    const auto shift = shifts.find(lowercase(trimmed({end, text.end()})));
+    if (shift != shifts.end() && whole <= 1ULL << (53 - shift->second))
+      return static_cast<std::int64_t>(whole << shift->second);
+  }
   // The last choice of separator is a no-break space, which text pasted from a page often holds.
   static const std::regex form(R"(([+-]?(?:\d+\.?\d*|\.\d+|[1-9]\d{0,2}(?:,\d{3})+))(?:\s|)"
                                "\xc2\xa0"

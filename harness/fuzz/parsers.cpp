@@ -1,5 +1,10 @@
 #include "parsers.hpp"
+
+#include <sstream>
+
 #include "corpus/result_file.hpp"
+#include "replay/playback.hpp"
+#include "replay/readers.hpp"
 #include "support/json_writer.hpp"
 
 namespace cumemlab {
@@ -27,6 +32,20 @@ std::string print_reading(const std::tuple<std::string, unit, value>& taken) {
   return to_text({{"name", name}, {"unit", to_string(unit)}, {"value", to_json(value)}});
 }
 
+// Whatever is read must be playable, and must be the same scenario when it is written and read again.
+template <auto read>
+std::string parse_steps(std::string_view text) {
+  std::istringstream stream{std::string(text)};
+  const scenario whole = read(stream, "input").scenario;
+  summarize(predict(with_host_ahead(whole)));
+  return to_string(whole);
+}
+
+std::string parse_log_or_its_scenario(std::string_view text) {
+  return text.starts_with("pool keep=all\n") ? parse_steps<read_typed_scenario>(text)
+                                             : parse_steps<read_rmm_log>(text);
+}
+
 }  // namespace
 
 void exercise_parsers(std::string_view text) {
@@ -34,6 +53,10 @@ void exercise_parsers(std::string_view text) {
   round_trip(text, parse_driver_version, [](const driver_version& version) { return version.text; });
   round_trip(text, parse_driver_range, [](const driver_range& range) { return to_string(range); });
   round_trip(text, parse_reading, print_reading);
+  // These keep their steps in a file, which is slow enough to spare them the other parsers' input.
+  if (text.find_first_of("\r\n") == std::string_view::npos) return;
+  round_trip(text, parse_steps<read_typed_scenario>, std::identity{});
+  round_trip(text, parse_log_or_its_scenario, std::identity{});
 }
 
 }  // namespace cumemlab

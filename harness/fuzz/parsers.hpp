@@ -5,8 +5,8 @@
 
 namespace cumemlab {
 
-// Gives the text to the size, version, range and reading parsers. Each must refuse it with an input_error, or
-// read a value that it reads again from that value's own text. Anything else throws.
+// Gives the text to the size, version, range, reading, scenario and log parsers. Each must refuse it with an
+// input_error, or read a value that it reads again from that value's own text. Anything else throws.
 void exercise_parsers(std::string_view text);
 
 // Something valid for each of them, to start from.
@@ -14,6 +14,10 @@ constexpr auto parser_seeds = std::to_array<std::string_view>(
     {"68 MiB", "-0.5GiB", "71,303,168 bytes", "R580.95.05", ">=580 <595", ">999998, <=999999.1", "any",
      R"({"name": "held[live=10]", "unit": "bytes", "value": "6 MiB"})",
      R"({"name": "time", "unit": "seconds", "value": 1.5e-3})",
-     R"({"name": "order", "unit": "outcome", "value": "overlap"} // seen)"});
+     R"({"name": "order", "unit": "outcome", "value": "overlap"} // seen)",
+     "pool limit=96MiB keep=32 MiB\nalloc a 40MiB\nbusy\nwait s1 s0\nfree a s1\nalloc b 64MiB # x\nsync "
+     "s1\ntrim\nfinish\n",
+     "Thread,Time,Action,Pointer,Size,Stream\n1,t,free,0x10,512,0\n1,t,allocate,0x20,\"4,096\",0x5\n1,t,"
+     "allocate failure,(nil),99,0\n1,t,free,0x20,4096,0x6\n1,t,allo"});
 
 }  // namespace cumemlab

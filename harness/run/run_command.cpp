@@ -26,25 +26,6 @@ struct run_options {
   bool no_report = false;
 };
 
-constexpr const char* installed_driver = "installed";
-
-std::vector<target> prepare_targets(const installation& installed, run_options& options) {
-  if (options.drivers.empty()) options.drivers = {installed_driver};
-  // Every folder is looked at before any driver is loaded.
-  for (const std::string& driver : options.drivers) {
-    if (driver == installed_driver) continue;
-    if (const std::string lacking = missing_companion(checked_libcuda(driver)); !lacking.empty())
-      tell(fmt::format("Warning: {} lacks {}. If a case fails to load code, copy it from the same package.",
-                       driver, lacking));
-  }
-  std::vector<target> targets;
-  for (const std::string& driver : options.drivers) {
-    options.target.driver_folder = driver == installed_driver ? "" : driver;
-    targets.push_back(prepare_target(installed, options.target));
-  }
-  return targets;
-}
-
 fs::path fresh_folder() {
   std::string stamp = utc_now();
   std::erase(stamp, ':');
@@ -83,7 +64,9 @@ std::vector<result> measure(const installation& installed, const std::vector<tar
                             const run_plan& plan, run_options& options,
                             const expectations_by_name& expected) {
   const gpu_lock lock(targets.front().uuid);
-  if (is_busy(lock.waited ? prepare_target(installed, options.target) : targets.front()))
+  if (is_busy(lock.waited
+                  ? prepare_target(installed, for_each_driver(options.target, options.drivers).front())
+                  : targets.front()))
     tell("Warning: another process is using this GPU, so some readings will be inconclusive.");
   if (options.suite.output.empty()) options.suite.output = fresh_folder();
   tell(
@@ -113,7 +96,7 @@ exit_code run_and_judge(const installation& installed, run_options& options) {
                       std::back_inserter(options.selection.experiments));
   }
   const run_plan plan = plan_run(installed, options.selection);
-  const std::vector<target> targets = prepare_targets(installed, options);
+  const std::vector<target> targets = prepare_targets(installed, options.target, options.drivers);
   if (installed_experiments(installed).empty())
     throw measurement_error("the experiments were not built, since there was no GPU; run ./quickstart build");
   const std::vector<result> results = measure(installed, targets, plan, options, expected);

@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "corpus/result_file.hpp"
+#include "support/console.hpp"
 #include "support/process.hpp"
 #include "support/text.hpp"
 
@@ -155,6 +156,31 @@ target prepare_target(const installation& installed, const target_options& optio
     if (!selects_device(name)) found.variables[name] = without_private_names(text);
   }
   return ready;
+}
+
+std::vector<target_options> for_each_driver(target_options options, const std::vector<std::string>& drivers) {
+  std::vector<target_options> all;
+  for (const std::string& driver : drivers) {
+    options.driver_folder = driver == "installed" ? "" : driver;
+    all.push_back(options);
+  }
+  return all.empty() ? std::vector{options} : all;
+}
+
+std::vector<target> prepare_targets(const installation& installed, const target_options& options,
+                                    const std::vector<std::string>& drivers) {
+  const std::vector<target_options> all = for_each_driver(options, drivers);
+  // Every folder is looked at before any driver is loaded.
+  for (const target_options& each : all) {
+    if (each.driver_folder.empty()) continue;
+    if (const std::string lacking = missing_companion(checked_libcuda(each.driver_folder)); !lacking.empty())
+      tell(fmt::format("Warning: {} lacks {}. If a case fails to load code, copy it from the same package.",
+                       each.driver_folder.string(), lacking));
+  }
+  std::vector<target> targets;
+  targets.reserve(all.size());
+  for (const target_options& each : all) targets.push_back(prepare_target(installed, each));
+  return targets;
 }
 
 bool is_busy(const target& target) {

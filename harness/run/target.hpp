@@ -43,6 +43,11 @@ struct target {
 // Throws no_gpu_error, measurement_error for a driver that does not work, and input_error.
 target prepare_target(const installation& installed, const target_options& options);
 
+// Each driver is a folder, or "installed", which is also what none means.
+std::vector<target_options> for_each_driver(target_options options, const std::vector<std::string>& drivers);
+std::vector<target> prepare_targets(const installation& installed, const target_options& options,
+                                    const std::vector<std::string>& drivers);
+
 // Whether another process holds more than an idle GPU shows.
 bool is_busy(const target& target);
 

@@ -1,5 +1,6 @@
 #include <cstdlib>
 
+#include <algorithm>
 #include "support/document.hpp"
 #include "support/text.hpp"
 
@@ -12,14 +13,16 @@ bool is_number(const std::string& text) {
   return *end == '\0';
 }
 
-std::string csv_field(const std::string& original) {
-  std::string text = printable(original);
+}  // namespace
+
+std::string csv_field(std::string_view original) {
+  std::string text(original);
+  if (std::ranges::all_of(text, [](unsigned char byte) { return std::isalnum(byte) != 0; })) return text;
+  text = printable(text);
   if (trimmed(text).find_first_of("=+-@") == 0 && !is_number(text)) text.insert(0, "'");
   if (text.find_first_of(",;\"\n") == std::string::npos) return text;
   return '"' + joined(split(text, '"'), "\"\"") + '"';
 }
-
-}  // namespace
 
 std::string csv_row(const std::vector<std::string>& fields) {
   std::vector<std::string> safe;

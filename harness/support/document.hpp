@@ -52,6 +52,7 @@ std::string render_markdown(const document& content);
 
 // One RFC 4180 record. Text that a spreadsheet would run as a formula gets a ' in front; numbers do not.
 std::string csv_row(const std::vector<std::string>& fields);
+std::string csv_field(std::string_view original);
 
 // As valid UTF-8, with every control character but the line feed replaced, so that no text can steer a
 // terminal.

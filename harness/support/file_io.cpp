@@ -74,6 +74,40 @@ std::string read_text_file(const fs::path& path, std::size_t first_bytes) {
   return utf16 ? from_utf16(path, std::move(text)) : text;
 }
 
+std::unique_ptr<std::istream> open_text(const fs::path& path) {
+  // Nothing is left of a file's first two bytes if they are the mark of UTF-16.
+  if (read_text_file(path, 2).empty()) return std::make_unique<std::istringstream>(read_text_file(path));
+  return std::make_unique<std::ifstream>(path, std::ios::binary);
+}
+
+void for_each_line(std::istream& text, const std::string& file, const line_sink& take) {
+  constexpr std::size_t longest = 64 << 10;
+  std::string buffer;
+  long long number = 1;
+  try {
+    while (text) {
+      const std::size_t kept = buffer.size();
+      buffer.resize(kept + longest);
+      buffer.resize(kept + text.read(buffer.data() + kept, longest).gcount());
+      if (text.bad()) throw input_error(std::strerror(errno));
+      std::string_view rest = buffer;
+      if (number == 1 && rest.starts_with("\xef\xbb\xbf")) rest.remove_prefix(3);
+      while (!rest.empty()) {
+        const std::size_t end =
+            std::ranges::find_if(rest, [](char byte) { return byte == '\n' || byte == '\r'; }) - rest.begin();
+        if (end > longest) throw input_error("longer than the limit of 64 KiB");
+        if (text && end + 1 >= rest.size()) break;
+        take(rest.substr(0, end), number, end < rest.size());
+        rest.remove_prefix(std::min(rest.size(), end + (rest.substr(end).starts_with("\r\n") ? 2 : 1)));
+        ++number;
+      }
+      buffer.erase(0, buffer.size() - rest.size());
+    }
+  } catch (const input_error& error) {
+    throw input_error(fmt::format("{}: line {}: {}", file, number, error.what()));
+  }
+}
+
 void write_file(const fs::path& path, std::string_view text) { write_files({{path, text}}); }
 
 void write_files(const std::map<fs::path, std::string_view>& texts) {

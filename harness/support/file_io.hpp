@@ -6,6 +6,9 @@
 #include <string_view>
 #include <vector>
 
+#include <functional>
+#include <iosfwd>
+#include <memory>
 #include "support/errors.hpp"
 
 namespace cumemlab {
@@ -14,6 +17,14 @@ constexpr std::size_t largest_file_bytes = 64U << 20U;
 
 // As UTF-8, also if it was saved as UTF-16. With `first_bytes`, only its start. Throws input_error.
 std::string read_text_file(const fs::path& path, std::size_t first_bytes = SIZE_MAX);
+
+// For a text of any length. Throws input_error.
+std::unique_ptr<std::istream> open_text(const fs::path& path);
+
+// Lines end in LF, CRLF or CR, count from 1, and may have 64 KiB. The last may have no end. An input_error
+// from `take` gets the file and the line put in front.
+using line_sink = std::function<void(std::string_view line, long long number, bool is_ended)>;
+void for_each_line(std::istream& text, const std::string& file, const line_sink& take);
 
 // The file appears whole or not at all, in a folder that is made if need be. Throws measurement_error.
 void write_file(const fs::path& path, std::string_view text);

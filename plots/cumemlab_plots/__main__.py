@@ -27,6 +27,7 @@ def main() -> int:
     parser.add_argument("--output", type=Path, default=Path())
     parser.add_argument("--figures-only", action="store_true", help="write no index.html")
     parser.add_argument("--timeline", type=Path, help="draw this timeline of `cumemlab explain`")
+    parser.add_argument("--pool", type=Path, help="draw this pool of `cumemlab replay` as the --output file")
     parser.add_argument("--check", action="store_true", help="only see whether drawing is possible")
     arguments = parser.parse_args()
 
@@ -40,8 +41,13 @@ def main() -> int:
 
         draw_timeline(arguments.timeline)
         return 0
+    if arguments.pool:
+        from .pool import draw_pool
+
+        draw_pool(arguments.pool, arguments.output)
+        return 0
     if arguments.bundle is None:
-        parser.error("give a bundle, --timeline or --check")
+        parser.error("give a bundle, --timeline, --pool or --check")
 
     from .bundle import load_bundle
     from .figure import draw_all

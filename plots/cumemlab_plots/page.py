@@ -94,7 +94,7 @@ def findings_that_fit(verdict: Json) -> int:
     """On one screen beside the rest of the verdict. A regression also needs room for its command."""
     room = VERDICT_LINES - len(verdict["by_driver"]) - min(len(verdict["unmeasured"]), 3)
     for count, each in enumerate(verdict["findings"]):
-        room -= 3 if each["bug_command"] else 2
+        room -= 3 if each["bug_command"] or each["replay_command"] else 2
         if room < 0:
             return max(count, 1)
     return len(verdict["findings"])

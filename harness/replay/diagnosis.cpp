@@ -1,0 +1,96 @@
+#include "replay/diagnosis.hpp"
+
+#include <utility>
+
+namespace cumemlab {
+namespace {
+
+// Puts the remedy before step `number`. Its own steps have a negative line, and the others their number.
+scenario with_remedy(scenario changed, remedy_kind kind, long long number) {
+  if (kind == remedy_kind::reserve) changed.pool.keep = probe::keep_all;
+  changed.for_each = [kind, number, limit = changed.pool.limit,
+                      inner = changed.for_each](const step_sink& sink) {
+    const auto insert = [&](const probe::step& added) { sink({added, -1}); };
+    probe::stream_gates gates;
+    long long seen = 0;
+    inner([&](scenario_step next) {
+      if (++seen == 1 && kind == remedy_kind::reserve) {
+        insert({operation::alloc, 0, 0, 0, limit / 100 * 99});
+        insert({operation::free, 0, 0, 0, limit / 100 * 99});
+      }
+      if (seen == number && kind == remedy_kind::trim) insert({operation::trim});
+      if (seen == number && kind == remedy_kind::synchronize) {
+        insert({operation::sync, probe::every_stream});
+        for (const int gate : gates.take({operation::sync, probe::every_stream}, seen))
+          insert({operation::busy, gate});
+      }
+      gates.take(next, seen);
+      next.line = seen;
+      return sink(next);
+    });
+  };
+  return changed;
+}
+
+remedy_trial try_remedy(const scenario& played, remedy_kind kind, long long number,
+                        const variant_player& play) {
+  const playback tried = play(with_remedy(played, kind, number));
+  const std::optional<refusal> failure = summarize(tried, true).first_failure;
+  const bool works = !failure || failure->line > number;
+  return {kind, tried.basis(), works, works && failure ? failure->line : 0};
+}
+
+scenario with_limit(scenario changed, long long limit) {
+  changed.pool.limit = limit;
+  return changed;
+}
+
+// What an unlimited pool takes is nearly always the answer, so the search spreads out from there.
+long long smallest_limit(const scenario& played) {
+  const auto is_enough = [&](long long limit) {
+    return summarize(predict(with_limit(played, limit)), true).failures == 0;
+  };
+  long long too_small = rounded_up(played.pool.limit, chunk_bytes);
+  long long enough = std::max(too_small + chunk_bytes, memory_needed(with_limit(played, 0)));
+  for (long long stride = chunk_bytes; !is_enough(enough); stride *= 2) {
+    if (enough > 1LL << 58) return 0;
+    too_small = std::exchange(enough, enough + stride);
+  }
+  for (long long stride = chunk_bytes; enough - too_small > chunk_bytes; stride *= 2) {
+    const long long tried = std::max(enough - stride, rounded_up((too_small + enough) / 2, chunk_bytes));
+    (is_enough(tried) ? enough : too_small) = tried;
+  }
+  return enough;
+}
+
+}  // namespace
+
+failure_cause cause_of(long long request, long long live, long long limit, long long pending,
+                       bool sync_helps) {
+  if (live + request > limit) return failure_cause::over_limit;
+  if (!sync_helps) return failure_cause::pool_survivors;
+  return pending >= request ? failure_cause::pool_fragmentation : failure_cause::pool_non_extension;
+}
+
+diagnosis diagnose(const scenario& played, const refusal& failure, const variant_player& play) {
+  pool_model model(played.pool);
+  long long seen = 0;
+  played.for_each(
+      [&](const scenario_step& next) { return ++seen < failure.number && (model.take(next), true); });
+  diagnosis found{.failure = failure,
+                  .limit = played.pool.limit,
+                  .pending = model.pending(),
+                  .largest_hole = model.largest_hole()};
+  for (const remedy_kind kind : {remedy_kind::synchronize, remedy_kind::reserve, remedy_kind::trim})
+    found.remedies.push_back(try_remedy(played, kind, failure.number, play));
+  found.cause =
+      cause_of(failure.bytes, failure.live, found.limit, found.pending, found.remedies.front().works);
+
+  found.smallest_limit = smallest_limit(played);
+  const playback confirmed = play(with_limit(played, found.smallest_limit));
+  found.smallest_limit_basis =
+      confirmed.gpu != nullptr && summarize(confirmed).failures == 0 ? "measured" : "predicted";
+  return found;
+}
+
+}  // namespace cumemlab

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "replay/playback.hpp"
+#include "replay/pool_model.hpp"
+
+namespace cumemlab {
+
+// Each but the first is an experiment.
+enum class failure_cause { over_limit, pool_non_extension, pool_fragmentation, pool_survivors };
+inline std::vector<std::string> names_of(failure_cause /*tag*/) {
+  return {"over_limit", "pool_non_extension", "pool_fragmentation", "pool_survivors"};
+}
+
+failure_cause cause_of(long long request, long long live, long long limit, long long pending,
+                       bool sync_helps);
+
+enum class remedy_kind { synchronize, reserve, trim };
+inline std::vector<std::string> names_of(remedy_kind /*tag*/) { return {"synchronize", "reserve", "trim"}; }
+
+struct remedy_trial {
+  remedy_kind kind;
+  std::string basis;
+  bool works = false;           // This request succeeds, and so do all before it.
+  long long later_failure = 0;  // The step that fails instead, as the scenario numbers it.
+};
+
+struct diagnosis {
+  refusal failure;
+  failure_cause cause = failure_cause::over_limit;
+  long long limit = 0;
+  long long pending = 0;  // This and the next are always the model's.
+  long long largest_hole = 0;
+  std::vector<remedy_trial> remedies;
+  long long smallest_limit = 0;  // At which every allocation succeeds; 0 if there is none.
+  std::string smallest_limit_basis;
+};
+
+// Plays a variant of the scenario: on the GPU, where there is one and the variant is allowed on it.
+using variant_player = std::function<playback(const scenario&)>;
+
+diagnosis diagnose(const scenario& played, const refusal& failure, const variant_player& play);
+
+}  // namespace cumemlab

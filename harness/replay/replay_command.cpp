@@ -1,0 +1,163 @@
+#include "probe/walks.hpp"
+#include "replay/shrunk_report.hpp"
+#include "support/console.hpp"
+#include "support/file_io.hpp"
+
+namespace cumemlab {
+namespace {
+
+struct replay_options {
+  fs::path file;
+  int seed = 0;
+  std::string limit;
+  std::string pace = "idle";
+  std::vector<std::string> drivers;
+  target_options target;
+  output_format format = output_format::table;
+  fs::path output;
+  bool model = false;
+  bool opt_in = false;
+  bool shrink = false;
+  bool overwrite = false;
+};
+
+template <typename Parser>
+auto option_value(const char* name, const std::string& text, Parser parse) {
+  try {
+    return parse(text);
+  } catch (const input_error& error) {
+    throw input_error(fmt::format("{}: {}", name, error.what()));
+  }
+}
+
+void check_options(const replay_options& options) {
+  if (options.file.empty() == (options.seed == 0))
+    throw input_error("replay takes one FILE (a scenario, a PyTorch snapshot or RMM's log), or --seed");
+  if (options.format > output_format::csv) throw input_error("replay's --format is table, csv or json");
+  if (options.model && !options.shrink && !options.drivers.empty())
+    throw input_error("--model plays nothing under a driver; leave out one of --model and --driver");
+  for (const std::string& name : shrunk_files) {
+    if (options.shrink && !options.overwrite && fs::exists(options.output / name)) {
+      throw input_error(
+          fmt::format("{} exists; choose another folder with -o, or replace it with --overwrite",
+                      (options.output / name).string()));
+    }
+  }
+}
+
+replay_input input_for(const installation& installed, const replay_options& options) {
+  if (options.seed == 0) return read_replay_input(installed, options.file, options.target.device);
+  const probe::walk walk = probe::random_walk(options.seed);
+  return {input_kind::scenario, scenario_of(walk.pool, walk.steps)};
+}
+
+scenario at_pace(const scenario& written, pace pace) {
+  return pace == pace::busy ? with_host_ahead(written) : written;
+}
+
+// The answer that was not asked for never costs the one that was.
+replay_answer other_answer(const scenario& played, pace pace, const replay_setup& setup) {
+  std::string cause;
+  try {
+    if (!setup.targets.empty()) require_allowed(played, setup.allowed);
+    return answer_for(played, pace, setup, true);
+  } catch (const std::runtime_error& error) {
+    cause = error.what();
+  }
+  replay_answer predicted = answer_for(played, pace, {setup.installed}, true);
+  predicted.not_played_because = cause;
+  return predicted;
+}
+
+void write_folder(const installation& installed, const replay_options& options, const replay_answer& answer,
+                  long long allowed) {
+  document said;
+  if (options.shrink && answer.diagnosis)
+    said = write_shrunk(answer, installed, for_each_driver(options.target, options.drivers), allowed,
+                        options.output);
+  if (options.shrink && !answer.diagnosis)
+    said = {paragraph{"Nothing fails, so there is nothing to shrink."}};
+  try {
+    draw_pool(installed, answer, options.output);
+    said.emplace_back(image{"The pool's addresses over time", options.output / pool_figure});
+  } catch (const drawing_unavailable& error) {
+    tell(fmt::format("Warning: there is no figure: {}.", error.what()));
+  }
+  if (options.format == output_format::table) return print("\n"), print(said);
+  tell(trimmed(render_text(said, false)));
+}
+
+exit_code replay(const installation& installed, const replay_options& options) {
+  check_options(options);
+  const pace asked = option_value("--pace", options.pace, parse_enum<pace>);
+  const long long limit = options.limit.empty() ? 0 : option_value("--limit", options.limit, parse_limit);
+  replay_input input = input_for(installed, options);
+  if (limit != 0) input.scenario.pool.limit = limit;
+  const scenario played = at_pace(input.scenario, asked);
+
+  replay_setup setup{installed, {}, options.opt_in ? LLONG_MAX : default_allowance};
+  std::optional<gpu_lock> lock;
+  if (!options.model) {
+    require_allowed(played, setup.allowed);
+    try {
+      setup.targets = prepare_targets(installed, options.target, options.drivers);
+    } catch (const no_gpu_error&) {
+      tell("With --model, replay predicts the same with no GPU.");
+      throw;
+    }
+    lock.emplace(setup.targets.front().uuid);
+  }
+  if (!options.output.empty()) prepare_folder(options.output);
+
+  const bool is_csv = options.format == output_format::csv;
+  replay_outcome outcome{options.file, input,
+                         answer_for(played, asked, setup, !is_csv || !options.output.empty())};
+  if (input.kind != input_kind::scenario && !is_csv) {
+    const pace other = asked == pace::idle ? pace::busy : pace::idle;
+    outcome.other = other_answer(at_pace(input.scenario, other), other, setup);
+  }
+  lock.reset();
+
+  if (options.format == output_format::table) print(replay_document(outcome));
+  if (options.format == output_format::json) print(replay_json(outcome));
+  if (is_csv) {
+    print_replay_csv(outcome.asked);
+    for (const std::string& note : input.notes) tell(note);
+    if (const std::string doubt = doubt_about(played); options.model && !doubt.empty()) tell(doubt);
+  }
+  if (!options.output.empty()) write_folder(installed, options, outcome.asked, setup.allowed);
+  const bool differ = outcome.asked.drivers_differ();
+  return differ || outcome.asked.lead().summary.failures > 0 ? exit_changed : exit_unchanged;
+}
+
+}  // namespace
+
+command replay_command(const installation& installed) {
+  static replay_options in;
+  return {"replay",
+          "Play allocations on CUDA's pool, or predict them, and say why one fails",
+          {{"FILE", &in.file, "A scenario, a PyTorch memory snapshot or RMM's CSV log"},
+           {.names = "--seed",
+            .into = &in.seed,
+            .meaning = "In place of a file: this walk of pool_walks",
+            .range = {1, INT_MAX}},
+           {"--model", &in.model, "Predict, with no GPU"},
+           {"--limit", &in.limit, "The pool's cap, in place of the file's", "SIZE"},
+           {"--pace", &in.pace,
+            "idle: the GPU keeps up, unless a scenario says busy (default); busy: the host runs ahead",
+            "idle|busy"},
+           {"--driver", &in.drivers, "Play under this user-mode driver, or \"installed\"; repeat to compare",
+            "DIR"},
+           device_option(in.target),
+           {"--opt-in", &in.opt_in, "Allow it more than 4 GiB of the GPU"},
+           format_option(in.format),
+           output_option(in.output, "Draw the pool's addresses over time here"),
+           {.names = "--shrink",
+            .into = &in.shrink,
+            .meaning = "Also write the shortest failing scenario, repro.cu and report.md",
+            .needs = "--output"},
+           {"--overwrite", &in.overwrite, "Replace those if they are there"}},
+          [&installed] { return replay(installed, in); }};
+}
+
+}  // namespace cumemlab

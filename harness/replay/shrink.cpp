@@ -1,0 +1,197 @@
+#include "replay/shrink.hpp"
+
+#include <bit>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+namespace cumemlab {
+namespace {
+
+// With more steps than this, a smaller limit is worth it for a shorter story.
+constexpr std::size_t short_story = 10;
+// In steps of the model, for each pass of cuts.
+constexpr long long least_effort = 3'000'000;
+
+struct ending {
+  failure_cause cause;
+  long long slack;  // What the limit leaves beside the live blocks and the request.
+};
+
+// Empty unless the last step is the first to fail, and every free is ordered.
+std::optional<ending> ending_of(const shrunk_scenario& story) {
+  pool_model model(story.pool);
+  stream_order order;
+  long long live = 0;
+  for (const probe::step& next : story.steps) {
+    if (next.op == operation::free && !order.may_free(next.block, next.stream)) return std::nullopt;
+    order.take(next);
+    const probe::step_result result = model.take(next);
+    if (probe::is_refused(next, result) != (&next == &story.steps.back())) return std::nullopt;
+    live = result.used;
+  }
+  const probe::step& request = story.steps.back();
+  const long long pending = model.pending();
+  model.take({operation::sync, probe::every_stream});
+  const bool sync_helps = !probe::is_refused(request, model.take(request));
+  return ending{cause_of(request.bytes, live, story.pool.limit, pending, sync_helps),
+                story.pool.limit - live - request.bytes};
+}
+
+// Numbers blocks and streams in order of first use.
+void renumber(std::vector<probe::step>& steps) {
+  std::unordered_map<int, int> blocks;
+  std::map<int, int> streams;
+  int next_block = 0;
+  const auto stream = [&](int old) { return streams.emplace(old, streams.size()).first->second; };
+  for (probe::step& each : steps) {
+    if (each.op == operation::alloc) blocks[each.block] = next_block++;
+    if (each.op <= operation::free) each.block = blocks[each.block];
+    each.stream = each.op == operation::trim || each.stream == probe::every_stream ? probe::every_stream
+                                                                                   : stream(each.stream);
+    if (each.op == operation::wait) each.awaited = stream(each.awaited);
+  }
+}
+
+// Without those steps, nor the frees of the blocks that they allocate.
+std::vector<probe::step> without(const std::vector<probe::step>& steps, std::size_t begin, std::size_t end) {
+  std::vector<probe::step> rest(steps.begin(), steps.begin() + static_cast<std::ptrdiff_t>(begin));
+  std::unordered_set<int> gone;
+  for (std::size_t i = begin; i < steps.size(); ++i) {
+    const probe::step& each = steps[i];
+    if (i < end && each.op == operation::alloc) gone.insert(each.block);
+    // An earlier block's free stays, unless it is the one step to go: else the pool would only fill up.
+    const bool stays =
+        each.op == operation::free ? !gone.contains(each.block) && (i >= end || end - begin > 1) : i >= end;
+    if (stays) rest.push_back(each);
+  }
+  return rest;
+}
+
+class shrinker {
+ public:
+  shrunk_scenario best;
+
+  shrinker(shrunk_scenario story, ending original)
+      : best(std::move(story)),
+        cause_(original.cause),
+        least_slack_(std::min(original.slack, best.steps.back().bytes / 4)) {}
+
+  void shorten() {
+    simplify();
+    cut(false);
+    if (best.steps.size() > short_story) cut(true);
+    if (best.steps.size() > 3 * short_story) least_slack_ = 0, cut(true);
+    simplify();
+    cut(false);
+  }
+
+  void scale_to_fit() {
+    const long long least = (best.pool.limit + default_allowance - 1) / default_allowance;
+    const auto first = static_cast<long long>(std::bit_ceil(static_cast<unsigned long long>(least)));
+    if (memory_needed(scenario_of(best.pool, best.steps)) <= default_allowance) return;
+    least_slack_ = 0;
+    for (const bool refit_limit : {false, true}) {
+      for (long long divisor = first; divisor <= 8 * first; divisor *= 2) {
+        shrunk_scenario smaller = best;
+        smaller.divisor = divisor;
+        smaller.pool.limit /= divisor;
+        if (smaller.pool.keep != probe::keep_all) smaller.pool.keep /= divisor;
+        for (probe::step& each : smaller.steps) each.bytes = (each.bytes + divisor - 1) / divisor;
+        if (refit_limit) refit(smaller);
+        if (smaller.pool.limit <= default_allowance && keep_if_same(smaller)) return;
+      }
+    }
+  }
+
+  void round_sizes() {
+    for (std::size_t i = 0; i <= best.steps.size() && best.steps.size() < 10 * short_story; ++i) {
+      for (const long long unit : {chunk_bytes, 1LL << 20, 1LL << 10}) {
+        shrunk_scenario rounder = best;
+        long long& bytes = i < rounder.steps.size() ? rounder.steps[i].bytes : rounder.pool.limit;
+        if (bytes % (1 << 20) == 0) break;
+        if (bytes < 16 * unit && i < rounder.steps.size()) continue;
+        bytes = rounded_up(bytes, unit);
+        if (keep_if_same(rounder)) break;
+      }
+    }
+  }
+
+ private:
+  bool keep_if_same(shrunk_scenario& candidate, long long least_slack = LLONG_MIN) {
+    effort_ += std::ssize(candidate.steps);
+    const std::optional<ending> end = candidate.pool.limit > 0 ? ending_of(candidate) : std::nullopt;
+    if (!end || end->cause != cause_ || end->slack < least_slack) return false;
+    best = std::move(candidate);
+    return true;
+  }
+
+  // To the largest limit under which the last request still fails.
+  void refit(shrunk_scenario& candidate) {
+    pool_model model({0, candidate.pool.keep});
+    for (const probe::step& next : candidate.steps) model.take(next);
+    effort_ += std::ssize(candidate.steps);
+    candidate.pool.limit = model.high_water() - chunk_bytes;
+  }
+
+  void simplify() {
+    shrunk_scenario plain = best;
+    plain.pool.keep = 0;
+    keep_if_same(plain);
+    plain = best;
+    std::erase_if(plain.steps, [](const probe::step& each) { return each.op == operation::wait; });
+    for (probe::step& each : plain.steps) each.stream = std::min(each.stream, 0);
+    keep_if_same(plain);
+    plain = best;
+    renumber(plain.steps);
+    keep_if_same(plain);
+  }
+
+  // Tries to leave out ever shorter stretches.
+  void cut(bool refit_limit) {
+    const long long end_of_effort = effort_ + least_effort + 100 * std::ssize(best.steps);
+    for (bool has_cut = true; std::exchange(has_cut, false);) {
+      for (std::size_t length = std::bit_floor(best.steps.size()); length > 0; length /= 2) {
+        for (std::size_t begin = 0; begin + 1 < best.steps.size() && effort_ < end_of_effort;) {
+          shrunk_scenario shorter{best.pool,
+                                  without(best.steps, begin, std::min(begin + length, best.steps.size() - 1)),
+                                  best.divisor};
+          const bool is_shorter = shorter.steps.size() < best.steps.size();
+          if (is_shorter && refit_limit) refit(shorter);
+          const bool kept = is_shorter && shorter.pool.limit <= best.pool.limit &&
+                            keep_if_same(shorter, refit_limit ? least_slack_ : LLONG_MIN);
+          has_cut = has_cut || kept;
+          if (!kept) begin += length;
+        }
+      }
+    }
+  }
+
+  failure_cause cause_;
+  long long least_slack_;  // A story in which next to nothing is wasted would show nobody the fault.
+  long long effort_ = 0;
+};
+
+}  // namespace
+
+std::optional<shrunk_scenario> shrink(const scenario& failing) {
+  shrunk_scenario story{failing.pool};
+  std::vector<int> blocks;
+  int count = 0;
+  predict(failing).for_each([&](long long /*number*/, probe::step taken, const probe::step_result& result) {
+    blocks.resize(std::max<std::size_t>(blocks.size(), taken.block + 1));
+    if (taken.op == operation::alloc) blocks[taken.block] = count++;
+    taken.block = taken.op <= operation::free ? blocks[taken.block] : 0;
+    story.steps.push_back(taken);
+    return !probe::is_refused(taken, result);
+  });
+  const std::optional<ending> original = ending_of(story);
+  if (!original) return std::nullopt;
+  shrinker work(std::move(story), *original);
+  work.shorten();
+  work.scale_to_fit();
+  work.round_sizes();
+  return work.best;
+}
+
+}  // namespace cumemlab

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "bug/reproducer.hpp"
+#include "replay/replay.hpp"
+#include "replay/shrink.hpp"
+
+namespace cumemlab {
+
+inline const std::vector<std::string> shrunk_files{"shrunk.scenario", "repro.cu", "report.md"};
+
+// The calls one after another. With --workaround it synchronizes before the last, if `has_workaround`.
+reproducer straight_line_reproducer(const shrunk_scenario& story, const std::string& title,
+                                    bool has_workaround);
+
+// Shrinks the answer's first failure and writes those files, with the reproducer run on each of `gpus` if it
+// is allowed. Returns what to tell the user.
+document write_shrunk(const replay_answer& answer, const installation& installed,
+                      const std::vector<target_options>& gpus, long long allowed, const fs::path& folder);
+
+}  // namespace cumemlab
