@@ -1,22 +1,48 @@
 // The speed of the pool's model, and of shrinking.
 
 #include <benchmark/benchmark.h>
+#include <sys/resource.h>
+
+#include <fstream>
 
 #include "probe/walks.hpp"
 #include "replay/shrink.hpp"
+#include "support/file_io.hpp"
+#include "support/process.hpp"
 
 namespace cumemlab {
 namespace {
 
-// Seed 1 has one stream and seed 4 several.
-void model_steps(benchmark::State& state) {
-  const probe::walk walk = probe::random_walk(state.range(0), 1'000'000);
-  while (state.KeepRunningBatch(std::ssize(walk.steps))) {
-    pool_model model({0, walk.pool.keep});
-    for (const probe::step& next : walk.steps) benchmark::DoNotOptimize(model.take(next));
+// The whole command, on a typed scenario with up to a thousand live blocks.
+void command_steps(benchmark::State& state, const char* format) {
+  constexpr long long steps = 2'000'000;
+  const temporary_folder scratch;
+  std::ofstream file(scratch.path() / "in");
+  probe::dice roll{std::mt19937_64(1)};
+  std::vector<bool> is_live(1000);
+  for (long long step = 0; step < steps; ++step) {
+    const long long block = roll.below(std::ssize(is_live));
+    file << (step % 100 == 0  ? step % 200 == 0 ? "busy\n" : "sync\n"
+             : is_live[block] ? fmt::format("free b{}\n", block)
+                              : fmt::format("alloc b{} {}KiB\n", block, 1 + roll.below(4000)));
+    if (step % 100 != 0) is_live[block].flip();
   }
+  file.close();
+  while (state.KeepRunningBatch(steps)) {
+    if (!run_process({{"sh", "-c", R"(exec "$0" replay in --model --format $1 >/dev/null)",
+                       find_installation().prefix / "bin/cumemlab", format},
+                      own_variables(),
+                      std::chrono::minutes(1),
+                      scratch.path()})
+             .succeeded())
+      state.SkipWithError("replay failed");
+  }
+  rusage usage{};
+  getrusage(RUSAGE_CHILDREN, &usage);
+  state.counters["peak_MiB"] = static_cast<double>(usage.ru_maxrss) / 1024;
 }
-BENCHMARK(model_steps)->Arg(1)->Arg(4);
+BENCHMARK_CAPTURE(command_steps, json, "json")->UseRealTime();
+BENCHMARK_CAPTURE(command_steps, csv, "csv")->UseRealTime();
 
 // Under the largest limit at which the walk fails, with a last request that takes the pool past its peak.
 void shrink_20000_steps(benchmark::State& state) {

@@ -188,7 +188,8 @@ std::string advice_sentence(const diagnosis& found) {
   if (found.cause == failure_cause::pool_survivors)
     ways.emplace_back("give long-lived blocks a pool of their own");
   if (found.cause == failure_cause::over_limit) ways.emplace_back("hold less at once");
-  if (found.smallest_limit > 0) ways.push_back(fmt::format("allow {}", amount(found.smallest_limit)));
+  if (found.smallest_limit > 0)
+    ways.push_back(fmt::format("find {} for the pool", amount(found.smallest_limit)));
   std::string text = joined(ways, "; or ") + ".";
   text[0] = static_cast<char>(std::toupper(text[0]));
   return text;

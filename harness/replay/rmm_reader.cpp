@@ -43,17 +43,6 @@ std::optional<log_columns> columns_of(std::string_view line) {
   return std::nullopt;
 }
 
-// Null is written in three ways.
-unsigned long long parse_handle(std::string_view text, const char* column) {
-  if (text.starts_with('(') && lowercase(text) == "(nil)") return 0;
-  const std::string_view digits = text.substr(text.starts_with("0x") || text.starts_with("0X") ? 2 : 0);
-  unsigned long long handle = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), handle, 16);
-  if (error != std::errc() || end != digits.end())
-    throw input_error(fmt::format("{} is \"{}\", not a hexadecimal number", column, text.substr(0, 40)));
-  return handle;
-}
-
 std::string handle_text(unsigned long long handle) {
   std::array<char, 18> text{'0', 'x'};
   return {text.data(), std::to_chars(text.data() + 2, text.end(), handle, 16).ptr};
@@ -75,6 +64,18 @@ long long parse_logged_size(std::string_view text) {
   std::string digits = parts[1];
   std::erase_if(digits, [](char letter) { return letter < '0' || letter > '9'; });
   return parse_amount(digits);
+}
+
+// Null is written in three ways, and a spreadsheet adds "0.0".
+unsigned long long parse_handle(std::string_view text, const char* column) {
+  if (text.starts_with('(') && lowercase(text) == "(nil)") return 0;
+  if (text.starts_with("0.0") || text.starts_with("0,0")) return parse_logged_size(text);
+  const std::string_view digits = text.substr(text.starts_with("0x") || text.starts_with("0X") ? 2 : 0);
+  unsigned long long handle = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), handle, 16);
+  if (error != std::errc() || end != digits.end())
+    throw input_error(fmt::format("{} is \"{}\", not a hexadecimal number", column, text.substr(0, 40)));
+  return handle;
 }
 
 struct log_reader {

@@ -68,6 +68,24 @@ std::vector<probe::step> without(const std::vector<probe::step>& steps, std::siz
   return rest;
 }
 
+// With each run of allocations as one, where all of them are freed or none is.
+std::vector<probe::step> with_runs_merged(const std::vector<probe::step>& steps) {
+  std::unordered_set<int> freed;
+  std::unordered_set<int> gone;
+  for (const probe::step& each : steps) {
+    if (each.op == operation::free) freed.insert(each.block);
+  }
+  std::vector<probe::step> merged;
+  for (const probe::step& each : steps) {
+    const bool joins = each.op == operation::alloc && &each != &steps.back() && !merged.empty() &&
+                       merged.back().op == each.op &&
+                       freed.contains(merged.back().block) == freed.contains(each.block);
+    if (joins) merged.back().bytes += rounded_up(each.bytes, 512), gone.insert(each.block);
+    if (each.op > operation::free || !gone.contains(each.block)) merged.push_back(each);
+  }
+  return merged;
+}
+
 class shrinker {
  public:
   shrunk_scenario best;
@@ -80,17 +98,18 @@ class shrinker {
   void shorten() {
     simplify();
     cut(false);
+    simplify();
     if (best.steps.size() > short_story) cut(true);
-    if (best.steps.size() > 3 * short_story) least_slack_ = 0, cut(true);
+    if (best.steps.size() > 3 * short_story) least_slack_ = LLONG_MIN, cut(true);
     simplify();
     cut(false);
+    least_slack_ = LLONG_MIN;
   }
 
   void scale_to_fit() {
     const long long least = (best.pool.limit + default_allowance - 1) / default_allowance;
     const auto first = static_cast<long long>(std::bit_ceil(static_cast<unsigned long long>(least)));
     if (memory_needed(scenario_of(best.pool, best.steps)) <= default_allowance) return;
-    least_slack_ = 0;
     for (const bool refit_limit : {false, true}) {
       for (long long divisor = first; divisor <= 8 * first; divisor *= 2) {
         shrunk_scenario smaller = best;
@@ -118,10 +137,10 @@ class shrinker {
   }
 
  private:
-  bool keep_if_same(shrunk_scenario& candidate, long long least_slack = LLONG_MIN) {
+  bool keep_if_same(shrunk_scenario& candidate) {
     effort_ += std::ssize(candidate.steps);
     const std::optional<ending> end = candidate.pool.limit > 0 ? ending_of(candidate) : std::nullopt;
-    if (!end || end->cause != cause_ || end->slack < least_slack) return false;
+    if (!end || end->cause != cause_ || end->slack < least_slack_) return false;
     best = std::move(candidate);
     return true;
   }
@@ -142,6 +161,8 @@ class shrinker {
     std::erase_if(plain.steps, [](const probe::step& each) { return each.op == operation::wait; });
     for (probe::step& each : plain.steps) each.stream = std::min(each.stream, 0);
     keep_if_same(plain);
+    plain = {best.pool, with_runs_merged(best.steps), best.divisor};
+    keep_if_same(plain);
     plain = best;
     renumber(plain.steps);
     keep_if_same(plain);
@@ -158,8 +179,7 @@ class shrinker {
                                   best.divisor};
           const bool is_shorter = shorter.steps.size() < best.steps.size();
           if (is_shorter && refit_limit) refit(shorter);
-          const bool kept = is_shorter && shorter.pool.limit <= best.pool.limit &&
-                            keep_if_same(shorter, refit_limit ? least_slack_ : LLONG_MIN);
+          const bool kept = is_shorter && shorter.pool.limit <= best.pool.limit && keep_if_same(shorter);
           has_cut = has_cut || kept;
           if (!kept) begin += length;
         }

@@ -100,6 +100,9 @@ replay_input read_typed_scenario(std::istream& text, const std::string& file) {
     const std::string first = lowercase(line[0]);
     if (const auto known = std::ranges::find(operation_names, first); known != operation_names.end())
       return read_step(line, static_cast<operation>(known - operation_names.begin()), number, builder);
+    if (builder.empty() && first.find_first_of(",;") != std::string::npos)
+      throw input_error(
+          "this looks like a table; RMM's log needs its header, with Action, Pointer, Size and Stream");
     if (first != "pool") {
       std::vector<std::string> all = operation_names;
       all.emplace_back("pool");

@@ -22,7 +22,12 @@ LIVE, PENDING, REFUSED = style.COLOURS[0], style.TONES["warning"][0], style.TONE
 
 
 def _draw_addresses(axes: Axes, pool: Json) -> None:
-    steps, patches = pool["steps"], pool["patches"]
+    steps = pool["steps"]
+    # The last step gets some width, or what was pending at a late failure could not be seen.
+    width = max(1, steps / 20)
+    patches = [
+        (*each[:3], steps + width if each[3] > steps else each[3], *each[4:]) for each in pool["patches"]
+    ]
     top = max((offset + size for offset, size, *_ in patches), default=0) / MIB
     height = max(top + pool["refused"] / MIB, pool["limit"] / MIB if pool["refused"] else 0) or 1
     for kind, colour in ((True, PENDING), (False, LIVE)):
@@ -46,14 +51,11 @@ def _draw_addresses(axes: Axes, pool: Json) -> None:
             )
     handles = [Patch(color=LIVE, label="live"), Patch(color=PENDING, label="freed, but still pending")]
     if pool["refused"]:
-        width = max(1, steps / 40)
         box = Rectangle((steps - 0.5, top), width, pool["refused"] / MIB, color=REFUSED)
         box.set_label(f"refused: {style.number_text(pool['refused'] / MIB)} MiB")
         handles.append(axes.add_patch(box))
         axes.axvline(steps - 0.5, color=REFUSED, linewidth=1)
-    axes.set(
-        xlim=(0.5, steps + max(0.5, steps / 40)), ylim=(0, 1.03 * height), ylabel="address in the pool, MiB"
-    )
+    axes.set(xlim=(0.5, steps + width - 0.5), ylim=(0, 1.03 * height), ylabel="address in the pool, MiB")
     axes.legend(handles=handles, loc="upper left", bbox_to_anchor=(1, 1))
 
 

@@ -144,9 +144,11 @@ TEST(shrink, keeps_the_cause_and_fits_seventy_lines) {
 }
 
 TEST(shrink, lowers_the_limit_where_the_failure_needs_many_blocks) {
-  const shrunk_scenario story = shrink(typed(survivors(1280, 2560, 64))).value();
-  EXPECT_LE(story.steps.size(), 30U);
-  EXPECT_EQ(diagnosis_of(scenario_of(story.pool, story.steps)).cause, failure_cause::pool_survivors);
+  const shrunk_scenario story = shrink(typed(survivors(1280, 2560, 256))).value();
+  const diagnosis found = diagnosis_of(scenario_of(story.pool, story.steps));
+  EXPECT_LE(story.steps.size(), 15U);
+  EXPECT_EQ(found.cause, failure_cause::pool_survivors);
+  EXPECT_GE(found.limit - found.failure.live - found.failure.bytes, 64 * mib);
 }
 
 TEST(shrink, scales_a_large_failure_to_the_allowance) {

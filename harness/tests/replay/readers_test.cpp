@@ -69,6 +69,7 @@ TEST(typed_scenario, a_bad_line_is_named_with_its_cause) {
            {"pool keep=1 keep=2", "twice"},
            {"pool keep", "has no size"},
            {"# nothing", "no steps"},
+           {"7,t,free,0x1,1,0", "needs its header"},
            {std::string("PK\3\4\0", 5), "neither text nor a pickle"},
            {std::string(70000, 'x'), "line 1: longer than the limit"},
            {streams, "line 1025: more than the limit of 1024 streams"}})
@@ -96,7 +97,7 @@ TEST(rmm_log, reads_the_same_from_a_spreadsheet) {
         "My log\n\n" + with_each(clean_log, ',', "\t"), with_each(clean_log, ',', ", "),
         replaced(clean_log, "1048576", "\"1,048,576\""),
         replaced(with_each(clean_log, ',', ";"), "1048576", "1.048.576,00"),
-        replaced(clean_log, "4096", "4096.0"), clean_log + split(clean_log, '\n')[0] + "\n"})
+        replaced(clean_log, "1048576,0", "1048576.0,0.0"), clean_log + split(clean_log, '\n')[0] + "\n"})
     EXPECT_EQ(steps_from(text), steps_from(clean_log)) << text;
 }
 
