@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import os
 import subprocess
 import sys
 
@@ -106,12 +107,129 @@ def test_a_program_with_many_libraries_is_all_but_explained(tmp_path, monkeypatc
 @needs_torch
 def test_running_out_of_memory_and_being_killed_lose_nothing():
     told = cumemlab("explain", "--", sys.executable, TORCH_PROGRAMS, "killed", code=-9).stderr
-    assert f"cuMemAlloc of {1 << 40} bytes by PyTorch" in told
+    assert "and recovered: cuMemAlloc of 1024.0 GiB by PyTorch" in told
     assert "plain PyTorch 100.0 100.0 0.0" in " ".join(told.split())
 
 
-def test_host_memory_does_not_follow_the_number_of_launches():
-    done = cumemlab("explain", "--", BUILD / "explain/tests/launches")
+@pytest.mark.parametrize("more", [[], ["--sites", "--stalls", "--record"]])
+def test_host_memory_does_not_follow_the_number_of_launches(tmp_path, more):
+    done = cumemlab("explain", "-o", tmp_path, *more, "--", BUILD / "explain/tests/launches")
     print(done.stdout)
     assert "unexplained" in done.stderr
     assert int(done.stdout) < 2 * MIB
+
+
+TROUBLES = BUILD / "explain/tests/troubles"
+fills_the_card = pytest.mark.skipif(
+    os.environ.get("CUMEMLAB_OPT_IN") != "1", reason="it fills the card; set CUMEMLAB_OPT_IN=1"
+)
+
+
+def told_of(folder, *command, options=(), code=0):
+    """The lines that cumemlab adds to standard error."""
+    told = cumemlab("explain", "-o", folder, "--events", *options, "--", *command, code=code).stderr
+    print(told)
+    return told[told.index("cumemlab: ") :].splitlines()
+
+
+def line_with(comment):
+    (number,) = [
+        i for i, text in enumerate(TORCH_PROGRAMS.read_text().splitlines(), 1) if text.endswith(comment)
+    ]
+    return f"torch_programs.py:{number} in training"
+
+
+@pytest.mark.parametrize(
+    ("trouble", "words"),
+    [
+        ("pending", "pool_non_extension"),
+        ("survivors", "pool_survivors"),
+        pytest.param("full", "truly full", marks=fills_the_card),
+        pytest.param("stack", "needed stack", marks=fills_the_card),
+        pytest.param("code", "room for code", marks=fills_the_card),
+    ],
+)
+def test_the_first_lines_name_a_planted_cause(tmp_path, trouble, words):
+    assert words in told_of(tmp_path, TROUBLES, trouble, code=1)[1]
+
+
+@fills_the_card
+def test_a_neighbour_is_named(tmp_path):
+    with subprocess.Popen([TROUBLES, "neighbour"], stdout=subprocess.PIPE) as neighbour:
+        neighbour.stdout.readline()
+        try:
+            assert "a neighbour" in told_of(tmp_path, TROUBLES, "crowded", code=1)[1]
+        finally:
+            neighbour.kill()
+
+
+@needs_torch
+@fills_the_card
+def test_a_frameworks_cache_is_named(tmp_path):
+    lines = told_of(tmp_path, sys.executable, TORCH_PROGRAMS, "cache", code=1)
+    assert "that no tensor uses" in lines[1]
+    assert "torch.cuda.empty_cache()" in lines[2]
+
+
+def test_a_failure_that_the_program_gets_past_is_not_the_headline(tmp_path):
+    lines = told_of(tmp_path, TROUBLES, "recovers")
+    assert "the peak was" in lines[0]
+    assert any("and recovered" in each for each in lines)
+
+
+def test_a_pools_failure_goes_from_the_record_to_a_reproducer(tmp_path):
+    told_of(tmp_path, TROUBLES, "pending", options=["--record"], code=1)
+    (scenario,) = tmp_path.glob("*.scenario")
+    said = cumemlab("replay", scenario, "--shrink", "-o", tmp_path / "bug", code=1).stdout
+    print(said)
+    assert "pool_non_extension" in said
+    assert "Cut down to 4 steps" in said
+    assert "  reproduced on" in said or "no nvcc" in said
+
+
+def test_each_kind_of_stall_is_found_at_its_function(tmp_path):
+    told_of(tmp_path, TROUBLES, "stalls", options=["--stalls"])
+    (process,) = json.loads((tmp_path / "timeline.json").read_text())["processes"]
+    assert {(each["kind"], each["site"]) for each in process["stalls"] if each["longest"] > 0.02} == {
+        ("free", "stall_in_free"),
+        ("pageable_copy", "stall_in_copy"),
+        ("full_queue", "stall_in_queue"),
+        ("first_launch", "load_table"),
+        ("synchronization", "stalls"),
+    }
+
+
+def test_pools_outside_the_device_and_green_contexts_reach_their_rows(tmp_path):
+    told_of(tmp_path, TROUBLES, "newer_calls", options=["--sites"])
+    (process,) = json.loads((tmp_path / "timeline.json").read_text())["processes"]
+    end = process["devices"][0]["end"]["ledger"]
+    assert (end["pinned"], end["managed"], total(end, item="pool")) == (24 * MIB, 8 * MIB, 0)
+    assert total(end, item="graph_pool", owner="program") == 64 * MIB
+    assert total(end, item="plain") == 40 * MIB
+    assert total(end, item="unexplained") == 0
+
+
+@needs_torch
+@pytest.mark.parametrize("with_marks", [False, True])
+def test_a_leak_and_a_stall_in_a_training_loop_are_traced_to_their_lines(tmp_path, monkeypatch, with_marks):
+    if with_marks:
+        monkeypatch.setenv("MARKS", "1")
+    lines = told_of(tmp_path, sys.executable, TORCH_PROGRAMS, "training", options=["--sites", "--stalls"])
+    assert f"{line_with('# The stall.')} (pageable_copy_stall)" in lines[1]
+    assert line_with("# The leak.") in lines[2]
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "script"),
+    [
+        ("cupy", "CuPy", "x = cupy.ones(1 << 24)"),
+        ("jax", "JAX", "x = jax.numpy.ones(1 << 24).block_until_ready()"),
+    ],
+)
+def test_a_library_has_the_name_that_its_users_know(tmp_path, monkeypatch, module, name, script):
+    if not importlib.util.find_spec(module):
+        pytest.skip(f"{name} is missing")
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    lines = told_of(tmp_path, sys.executable, "-c", f"import {module}\n{script}", options=["--sites"])
+    assert f" {name} " in lines[0]
+    assert "<string>:2" in lines[1]

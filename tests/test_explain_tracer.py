@@ -90,7 +90,7 @@ def test_each_kind_of_call_reaches_its_row_and_library():
         cuda.end_context()
     """)
     lines = lines_of(done.stderr)
-    assert "plain cuBLAS 64.0 64.0 computed cudaFree eager_allocation" in lines
+    assert "plain cuBLAS 64.0 64.0 computed cublasDestroy context_growth" in lines
     assert {"cuBLAS 66.0 66.0", "unexplained 16.0 16.0", "meter 322.0 282.0 measured"} <= set(lines)
 
 
@@ -259,7 +259,8 @@ def test_a_failed_allocation_and_a_kill_lose_nothing(tmp_path):
     told = explain(script, "-o", tmp_path / "out", code=-9).stderr
     for text in (told, cumemlab("explain", "--show", tmp_path / "out").stdout):
         assert "meter 170.0 170.0 150.0 measured" in lines_of(text)
-        assert f"cuMemAlloc of {1 << 40} bytes" in text
+        assert "and recovered: cuMemAlloc of 1024.0 GiB" in text
+        assert text.startswith("cumemlab: the peak was")
 
 
 def test_without_a_figure_for_the_process_it_says_device_wide(monkeypatch):

@@ -16,11 +16,10 @@ overloaded(Functions...) -> overloaded<Functions...>;
 std::int64_t in_whole_pages(std::int64_t bytes) { return (bytes + page_bytes - 1) / page_bytes * page_bytes; }
 
 // Memory that comes back is taken from the caller's row first, and never leaves a row below zero.
-void give_back(std::map<std::pair<item, std::string>, std::int64_t>& rows, const events::call_ended& call,
-               std::int64_t bytes) {
+void give_back(auto& rows, const events::call_ended& call, std::int64_t bytes) {
   for (const bool own : {true, false}) {
     for (auto& [key, held] : rows) {
-      if (key.first != call.item || (key.second == call.owner) != own) continue;
+      if (std::get<0>(key) != call.item || (std::get<1>(key) == call.owner) != own) continue;
       const std::int64_t part = std::min(held, bytes);
       held -= part;
       bytes -= part;
@@ -64,9 +63,13 @@ void account::apply(const event& next) {
           [&](const counters_read& read) { devices_[read.device].counters = read.counters; },
           [&](const call_began& call) {
             device_account& device = devices_[call.device];
+            device.limits_before_call = device.counters.limits;
             device.unexplained_before_heap = device.unexplained_before_call = unexplained_on(call.device);
           },
           [&](const call_ended& call) { settle(call); },
+          [&](const synchronized& on) { live_.forget_frees(on.device); },
+          [&](const pytorch_asked& answer) { devices_[answer.device].pytorch = answer; },
+          [](const refused& /*call*/) {},
       },
       next);
 }
@@ -78,10 +81,13 @@ void account::settle(const events::call_ended& call) {
   const std::int64_t unexplained = unexplained_on(call.device);
   std::int64_t cost = unexplained - device.unexplained_before_call;
 
+  if (device.counters.limits[call.context].stack > device.limits_before_call[call.context].stack)
+    context.stack_site = call.site;
+
   // With eager loading, the call that creates a context goes on to load code into it.
   if (const auto ready = std::exchange(context.meter_when_ready, std::nullopt);
       ready && call.item == item::base && device.meter > *ready) {
-    context.measured[{item::code, ""}] += device.meter - *ready;
+    context.measured[{item::code, "", ""}] += device.meter - *ready;
     cost -= device.meter - *ready;
   }
 
@@ -92,9 +98,9 @@ void account::settle(const events::call_ended& call) {
   if (call.item == item::code && context.wants_heap && limit > 0 && growth >= limit &&
       growth <= limit + 2 * page_bytes) {
     const std::int64_t heap = std::min(growth, limit + page_bytes);
-    if (context.measured.try_emplace({item::heap, ""}, heap).second) cost -= heap;
+    if (context.measured.try_emplace({item::heap, "", call.site}, heap).second) cost -= heap;
   }
-  if (cost > 0) context.measured[{call.item, call.item == item::base ? "" : call.owner}] += cost;
+  if (cost > 0) context.measured[{call.item, call.item == item::base ? "" : call.owner, call.site}] += cost;
   if (cost < 0) give_back(context.measured, call, -cost);
 }
 
@@ -111,43 +117,67 @@ std::optional<int> account::device_of_context(handle context) const {
   return found == contexts_.end() ? std::nullopt : std::optional(found->second.device);
 }
 
-void account::add_pools(ledger& into) const {
-  const device_account& device = devices_.at(into.device);
-  const counters& read = device.counters;
-  const std::int64_t idle = std::max<std::int64_t>(read.pools_reserved - into.total(item::pool), 0);
-  into.rows.push_back({item::pool_idle, "", idle});
+template <typename Take>
+void account::for_each_other(int device, Take take) const {
+  const device_account& state = devices_.at(device);
+  const counters& read = state.counters;
+  const std::string none;
+  take(item::pool_idle, none, none,
+       std::max<std::int64_t>(read.pools_reserved - live_.total(device, item::pool), 0));
   // The driver has one such pool for each device, and does not say whose graphs use it.
-  const std::string owner = device.graph_owners.size() == 1 ? *device.graph_owners.begin() : "";
   const std::int64_t used = std::min(read.graph_pool_used, read.graph_pool_reserved);
-  into.rows.push_back({item::graph_pool, owner, used});
-  into.rows.push_back({item::graph_pool_idle, "", read.graph_pool_reserved - used});
+  take(item::graph_pool, state.graph_owners.size() == 1 ? *state.graph_owners.begin() : none, none, used);
+  take(item::graph_pool_idle, none, none, read.graph_pool_reserved - used);
+  for (const auto& [context, its] : contexts_) {
+    if (its.device != device) continue;
+    for (const auto& [key, bytes] : its.measured)
+      take(std::get<0>(key), std::get<1>(key), std::get<2>(key), bytes);
+    take(item::observer, none, none, observer_estimate);
+    if (const auto limits = read.limits.find(context); limits != read.limits.end())
+      take(item::stack, none, its.stack_site,
+           in_whole_pages(limits->second.stack * state.facts.resident_threads));
+  }
 }
 
-void account::add_contexts(ledger& into) const {
-  const device_account& device = devices_.at(into.device);
-  measured_rows rows;
-  for (const auto& [context, state] : contexts_) {
-    if (state.device != into.device) continue;
-    for (const auto& [key, bytes] : state.measured) rows[key] += bytes;
-    rows[{item::observer, ""}] += observer_estimate;
-    if (const auto limits = device.counters.limits.find(context); limits != device.counters.limits.end())
-      rows[{item::stack, ""}] += in_whole_pages(limits->second.stack * device.facts.resident_threads);
-  }
-  for (const auto& [key, bytes] : rows) into.rows.push_back({key.first, key.second, bytes});
+std::int64_t account::unexplained_on(int device) const {
+  std::int64_t rest = devices_.at(device).meter - live_.total(device);
+  for_each_other(device, [&](item /*which*/, const auto& /*owner*/, const auto& /*site*/,
+                             std::int64_t bytes) { rest -= bytes; });
+  return rest;
 }
 
 ledger account::ledger_of(int device) const {
   const device_account& state = devices_.at(device);
-  ledger made{device, state.facts.gpu, state.facts.device_wide, state.meter};
+  ledger made{.device = device,
+              .gpu = state.facts.gpu,
+              .device_wide = state.facts.device_wide,
+              .meter = state.meter,
+              .card = state.facts.card};
   live_.add_to(made);
-  add_pools(made);
-  add_contexts(made);
-  std::erase_if(made.rows, [](const row& each) { return each.bytes == 0; });
-  std::ranges::stable_sort(made.rows, {}, &row::item);
+  for_each_other(device,
+                 [&](item which, const std::string& owner, const std::string& site, std::int64_t bytes) {
+                   if (bytes != 0) made.sites.push_back({which, owner, site, bytes});
+                 });
+  std::map<std::pair<item, std::string>, std::int64_t> rows;
+  for (const site_row& each : made.sites) rows[{each.item, each.owner}] += each.bytes;
   std::int64_t rest = made.meter;
-  for (const row& each : made.rows) rest -= each.bytes;
+  for (const auto& [key, bytes] : rows) made.rows.push_back({key.first, key.second, bytes}), rest -= bytes;
   made.rows.push_back({item::unexplained, "", rest});
+
+  std::erase_if(made.sites, [](const site_row& each) { return each.site.empty(); });
+  sort_sites(made.sites);
+  // An answer from before PyTorch last took or returned memory says nothing of now.
+  if (state.pytorch.reserved > 0 && state.pytorch.reserved == made.allocated_by(pytorch)) {
+    made.tensors = state.pytorch.tensors;
+    made.tensor_sites = state.pytorch.sites;
+  }
   return made;
+}
+
+failure_facts account::facts_of(const events::refused& call) const {
+  failure_facts facts = call.facts;
+  live_.describe_pools(call.device, facts.pool_limit > 0 ? std::optional(call.pool) : std::nullopt, facts);
+  return facts;
 }
 
 }  // namespace cumemlab::explain

@@ -24,14 +24,17 @@ class account {
     return contexts_.contains(context) && contexts_.at(context).wants_heap;
   }
   ledger ledger_of(int device) const;
-  std::int64_t unexplained_on(int device) const { return ledger_of(device).total(item::unexplained); }
+  std::int64_t unexplained_on(int device) const;
+  failure_facts facts_of(const events::refused& call) const;
 
  private:
-  using measured_rows = std::map<std::pair<item, std::string>, std::int64_t>;
+  using measured_rows =
+      std::map<std::tuple<item, std::string, std::string>, std::int64_t>;  // With owner and site.
 
   struct context_account {
     int device = 0;
     measured_rows measured;
+    std::string stack_site;  // The call during which the stack last grew.
     bool wants_heap = false;
     std::optional<std::int64_t> meter_when_ready;
   };
@@ -39,14 +42,17 @@ class account {
     events::device_found facts;
     std::int64_t meter = 0;
     explain::counters counters;
+    events::pytorch_asked pytorch;
     std::set<std::string> graph_owners;
+    std::map<handle, context_limits> limits_before_call;
     std::int64_t unexplained_before_call = 0;
     std::int64_t unexplained_before_heap = 0;  // The same, or later if the call loaded a module.
   };
 
   void settle(const events::call_ended& call);
-  void add_pools(ledger& into) const;
-  void add_contexts(ledger& into) const;
+  // Calls `take` with the item, owner, site and bytes of all that is no live allocation.
+  template <typename Take>
+  void for_each_other(int device, Take take) const;
 
   std::uint64_t events_seen_ = 0;
   allocations live_;

@@ -1,33 +1,41 @@
 #include "accounting/allocations.hpp"
 
 #include <algorithm>
+#include <set>
 
 namespace cumemlab::explain {
 
-void allocations::change_sum(int device, item which, const std::string& owner, std::int64_t bytes) {
-  const auto place = sums_.try_emplace({device, which, owner}).first;
+void allocations::change_sum(int device, item which, const std::string& owner, const std::string& site,
+                             std::int64_t bytes) {
+  auto place = sums_.find(std::tie(device, which, owner, site));
+  if (place == sums_.end()) place = sums_.try_emplace({device, which, owner, site}).first;
   if ((place->second += bytes) == 0) sums_.erase(place);
+  totals_[{device, which}] += bytes;
 }
 
 void allocations::count_in_page(const events::allocated& made, handle page, std::int64_t bytes) {
-  const auto [place, is_new] = pages_.try_emplace(page, shared_page{made.owner});
+  const auto [place, is_new] = pages_.try_emplace(page, shared_page{made.owner, made.site});
   shared_page& shared = place->second;
   const std::int64_t old_slack = is_new ? 0 : page_bytes - shared.used;
   shared.used += bytes;
   const std::int64_t slack = shared.used == 0 ? 0 : page_bytes - shared.used;
-  change_sum(made.device, item::rounding, shared.owner, slack - old_slack);
+  change_sum(made.device, item::rounding, shared.owner, shared.site, slack - old_slack);
   if (shared.used == 0) pages_.erase(place);
 }
 
 void allocations::count(const events::allocated& made, int sign) {
-  if (made.family == family::managed) {
-    managed_[made.device] += sign * made.bytes;
+  if (made.family == family::managed || made.family == family::pinned) {
+    in_no_row_[{made.device, made.family}] += sign * made.bytes;
     return;
+  }
+  if (made.family == family::pool) {
+    pool_use& use = pools_[{made.device, made.pool}];
+    use.peak = std::max(use.peak, use.live += sign * made.bytes);
   }
   const item which = made.family == family::plain  ? item::plain
                      : made.family == family::pool ? item::pool
                                                    : item::vmm;
-  change_sum(made.device, which, made.owner, sign * made.bytes);
+  change_sum(made.device, which, made.owner, made.site, sign * made.bytes);
   if (made.family != family::plain) return;
   const auto offset = static_cast<std::int64_t>(made.key % page_bytes);
   const std::int64_t head = offset == 0 ? 0 : std::min(made.bytes, page_bytes - offset);
@@ -121,10 +129,41 @@ std::optional<int> allocations::device_of_handle(handle allocation) const {
 
 void allocations::add_to(ledger& into) const {
   for (const auto& [key, bytes] : sums_) {
-    const auto& [device, which, owner] = key;
-    if (device == into.device) into.rows.push_back({which, owner, bytes});
+    const auto& [device, which, owner, site] = key;
+    if (device == into.device) into.sites.push_back({which, owner, site, bytes});
   }
-  if (const auto found = managed_.find(into.device); found != managed_.end()) into.managed = found->second;
+  for (const auto& [key, bytes] : in_no_row_) {
+    if (key.first == into.device) (key.second == family::managed ? into.managed : into.pinned) = bytes;
+  }
+}
+
+std::int64_t allocations::total(int device, std::optional<item> which) const {
+  std::int64_t sum = 0;
+  for (const auto& [key, bytes] : totals_)
+    sum += key == std::pair(device, which.value_or(key.second)) ? bytes : 0;
+  return sum;
+}
+
+void allocations::forget_frees(int device) {
+  for (auto& [key, use] : pools_) use.peak = key.first == device ? use.live : use.peak;
+  std::erase_if(pools_, [](const auto& each) { return each.second.peak == 0; });
+}
+
+void allocations::describe_pools(int device, std::optional<handle> pool, failure_facts& into) const {
+  constexpr handle chunk = 32 << 20;
+  for (const auto& [key, use] : pools_) {
+    if (key != std::pair(device, pool.value_or(key.second))) continue;
+    into.pool_live += use.live;
+    into.pool_freed += use.peak - use.live;
+  }
+  std::set<handle> touched;
+  for (const auto& [address, each] : blocks_) {
+    const events::allocated& made = each.made;
+    if (made.family != family::pool || made.device != device || made.pool != pool.value_or(made.pool))
+      continue;
+    for (handle index = address / chunk; index * chunk < address + made.bytes; ++index) touched.insert(index);
+  }
+  into.pool_pinned = static_cast<std::int64_t>(touched.size() * chunk);
 }
 
 std::size_t allocations::size() const {

@@ -5,13 +5,13 @@
 #include <string>
 #include <variant>
 
-#include "accounting/ledger.hpp"
+#include "accounting/failure.hpp"
 
 namespace cumemlab::explain {
 
 using handle = std::uint64_t;  // A device address, or any of the driver's handles.
 
-enum class family { plain, pool, managed, vmm };
+enum class family { plain, pool, managed, vmm, pinned };
 
 struct context_limits {
   std::int64_t stack = 0;  // For each thread.
@@ -33,6 +33,7 @@ struct device_found {
   std::string gpu;
   std::int64_t resident_threads = 0;
   bool device_wide = false;
+  std::string card;
 };
 
 struct context_created {
@@ -51,6 +52,8 @@ struct allocated {
   std::string owner;
   handle key = 0;  // The address, or for VMM the allocation's handle.
   std::int64_t bytes = 0;
+  std::string site;
+  handle pool = 0;  // 0 for the device's default one.
 };
 
 // Another thread can be given the same address before the call that freed it has returned. So each of these
@@ -122,6 +125,27 @@ struct call_ended {
   explain::item item = item::unexplained;
   std::string owner;
   bool clean = false;  // No other call overlapped it, and both readings were complete.
+  std::string site;
+};
+
+// Of any stream, in a process that has used a pool.
+struct synchronized {
+  int device = 0;
+};
+
+// What PyTorch's allocator says of itself. `reserved` is negative once that is too old to go by.
+struct pytorch_asked {
+  int device = 0;
+  std::int64_t reserved = -1;
+  std::int64_t tensors = 0;
+  std::vector<site_row> sites;
+};
+
+// Follows a reading. The account adds what the facts say of the pools' blocks.
+struct refused {
+  int device = 0;
+  handle pool = 0;
+  failure_facts facts;
 };
 
 }  // namespace events
@@ -130,6 +154,7 @@ using event = std::variant<events::device_found, events::context_created, events
                            events::allocated, events::freed, events::handle_released, events::unmapped,
                            events::mapped, events::handle_retained, events::allocation_node_added,
                            events::heap_wanted, events::module_loaded, events::context_ready,
-                           events::meter_read, events::counters_read, events::call_began, events::call_ended>;
+                           events::meter_read, events::counters_read, events::call_began, events::call_ended,
+                           events::synchronized, events::pytorch_asked, events::refused>;
 
 }  // namespace cumemlab::explain

@@ -8,9 +8,11 @@
 namespace cumemlab::explain {
 namespace {
 
-std::pair<std::int64_t, std::int64_t> height_of(const ledger& held) {
-  return {held.meter, -(std::abs(held.total(item::unexplained)) + held.total(item::pool_idle) +
-                        held.total(item::graph_pool_idle) + held.total(item::rounding))};
+std::tuple<std::int64_t, std::int64_t, std::int64_t> height_of(const ledger& held) {
+  return {held.meter,
+          -(std::abs(held.total(item::unexplained)) + held.total(item::pool_idle) +
+            held.total(item::graph_pool_idle) + held.total(item::rounding)),
+          held.tensors};
 }
 
 void keep_both_ends(const history& process, occasion kind, std::size_t most,
@@ -42,6 +44,17 @@ const snapshot& end_of(const history& process, int device) {
   return *std::ranges::max_element(process.snapshots, {}, [device](const snapshot& each) {
     return std::tuple{each.ledger.device == device, each.ledger.total(item::observer) > 0, &each};
   });
+}
+
+void drop_needless_sites(history& process) {
+  std::set<const snapshot*> kept;
+  for (const int device : devices_in(process))
+    kept.insert({&peak_of(process, device), &end_of(process, device)});
+  for (snapshot& each : process.snapshots) {
+    if (each.occasion != occasion::change || kept.contains(&each)) continue;
+    each.ledger.sites = std::vector<site_row>();
+    each.ledger.tensor_sites = std::vector<site_row>();
+  }
 }
 
 void thin(history& process) {

@@ -3,7 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "accounting/ledger.hpp"
+#include <optional>
+#include "accounting/failure.hpp"
 
 namespace cumemlab::explain {
 
@@ -14,16 +15,37 @@ struct snapshot {
   explain::occasion occasion = occasion::change;
   std::string label;  // A mark's name, or the call that ran out of memory.
   explain::ledger ledger;
+  std::optional<failure_facts> failure;
 
   bool operator==(const snapshot&) const = default;
+};
+
+// The last is a wait that the program asked for.
+enum class stall_kind { free, pageable_copy, first_launch, full_queue, synchronization };
+
+// The calls of one kind at one site that blocked their thread.
+struct stall {
+  stall_kind kind = stall_kind::free;
+  std::string call;
+  std::string owner;
+  std::string site;
+  std::int64_t count = 0;
+  double seconds = 0;
+  double longest = 0;
+  double longest_at = 0;
+
+  bool operator==(const stall&) const = default;
 };
 
 // What is known of one process.
 struct history {
   std::int64_t pid = 0;
   std::string program;
-  std::vector<std::string> notes;   // Why figures are missing or weaker.
-  std::vector<snapshot> snapshots;  // In order of time, all devices together.
+  std::vector<std::string> notes;            // Why figures are missing or weaker.
+  std::vector<snapshot> snapshots;           // In order of time, all devices together.
+  std::string rank;                          // In its job, if a launcher gave it one.
+  std::string started_by;                    // Tells apart the `explain` commands that share a folder.
+  std::optional<std::vector<stall>> stalls;  // Empty unless they were looked for.
 
   bool operator==(const history&) const = default;
 };
@@ -33,10 +55,14 @@ constexpr std::size_t marks_kept = 256;
 constexpr std::size_t failures_kept = 16;
 
 std::vector<int> devices_in(const history& process);
-// Of those with the highest meter, the one with the least that is idle or unexplained.
+// Of those with the highest meter, the one with the least that is idle or unexplained, and then the most
+// tensors.
 const snapshot& peak_of(const history& process, int device);
 // The last with a context, since tearing CUDA down at exit would hide what the program still held.
 const snapshot& end_of(const history& process, int device);
+
+// Keeps them only at marks, failures, peaks and ends.
+void drop_needless_sites(history& process);
 
 // Makes room: keeps each device's peak and end, the highest and last point of each stretch of time, and the
 // earliest and latest marks and failures.

@@ -11,14 +11,22 @@ using nlohmann::json;
 namespace {
 
 // The library's macro for enums keeps its names in an object that is gone when the last ledger is written.
-constexpr std::array family_names{"plain", "pool", "managed", "vmm"};
+constexpr std::array family_names{"plain", "pool", "managed", "vmm", "pinned"};
 constexpr std::array occasion_names{"change", "mark", "failure"};
+constexpr std::array request_names{"block", "pool_block", "host_block", "code", "stack", "other"};
+constexpr std::array stall_names{"free", "pageable_copy", "first_launch", "full_queue", "synchronization"};
 
 template <typename Enum>
 Enum named(const json& name, const auto& names) {
   const auto found = std::ranges::find(names, name.get<std::string>());
   if (found == names.end()) throw std::invalid_argument("unknown word " + name.dump());
   return static_cast<Enum>(found - names.begin());
+}
+
+// For what older files lack.
+template <typename Value>
+void read_if_any(const json& from, const char* key, Value& into) {
+  if (from.contains(key)) from.at(key).get_to(into);
 }
 
 }  // namespace
@@ -31,17 +39,61 @@ void from_json(const json& from, family& which) { which = named<family>(from, fa
 void to_json(json& to, occasion which) { to = occasion_names.at(static_cast<std::size_t>(which)); }
 void from_json(const json& from, occasion& which) { which = named<occasion>(from, occasion_names); }
 
+void to_json(json& to, request_kind which) { to = request_names.at(static_cast<std::size_t>(which)); }
+void from_json(const json& from, request_kind& which) { which = named<request_kind>(from, request_names); }
+void to_json(json& to, stall_kind which) { to = stall_names.at(static_cast<std::size_t>(which)); }
+void from_json(const json& from, stall_kind& which) { which = named<stall_kind>(from, stall_names); }
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(site_row, item, owner, site, bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(neighbour, pid, program, bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(failure_facts, kind, call, owner, site, bytes, card_free, others,
+                                   neighbours, pool_limit, pool_live, pool_pinned, pool_freed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(stall, kind, call, owner, site, count, seconds, longest, longest_at)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(row, item, owner, bytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ledger, device, gpu, device_wide, meter, managed, rows)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(snapshot, seconds, occasion, label, ledger)
+
+void to_json(json& to, const ledger& held) {
+  to = {{"device", held.device}, {"gpu", held.gpu},         {"device_wide", held.device_wide},
+        {"meter", held.meter},   {"managed", held.managed}, {"rows", held.rows}};
+  if (!held.card.empty()) to["card"] = held.card;
+  if (held.pinned != 0) to["pinned"] = held.pinned;
+  if (held.tensors >= 0) to["tensors"] = held.tensors;
+  if (!held.sites.empty()) to["sites"] = held.sites;
+  if (!held.tensor_sites.empty()) to["tensor_sites"] = held.tensor_sites;
+}
+
+void from_json(const json& from, ledger& held) {
+  held = {from.at("device"), from.at("gpu"),     from.at("device_wide"),
+          from.at("meter"),  from.at("managed"), from.at("rows")};
+  read_if_any(from, "card", held.card);
+  read_if_any(from, "pinned", held.pinned);
+  read_if_any(from, "tensors", held.tensors);
+  read_if_any(from, "sites", held.sites);
+  read_if_any(from, "tensor_sites", held.tensor_sites);
+}
+
+void to_json(json& to, const snapshot& taken) {
+  to = {{"seconds", taken.seconds},
+        {"occasion", taken.occasion},
+        {"label", taken.label},
+        {"ledger", taken.ledger}};
+  if (taken.failure) to["failure"] = *taken.failure;
+}
+
+void from_json(const json& from, snapshot& taken) {
+  taken = {from.at("seconds"), from.at("occasion"), from.at("label"), from.at("ledger")};
+  if (from.contains("failure")) taken.failure = from.at("failure").get<failure_facts>();
+}
+
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(context_limits, stack, heap)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(counters, pools_reserved, graph_pool_reserved, graph_pool_used, limits)
 
 namespace events {
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(device_found, device, gpu, resident_threads, device_wide)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(device_found, device, gpu, resident_threads, device_wide,
+                                                card)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(context_created, device, context)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(context_destroyed, context)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(allocated, device, context, family, owner, key, bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(allocated, device, context, family, owner, key, bytes, site,
+                                                pool)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(freed, address, began)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(handle_released, allocation, began)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(unmapped, address, bytes, began)
@@ -54,29 +106,37 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(context_ready, context)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(meter_read, device, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(counters_read, device, counters)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(call_began, device)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(call_ended, device, context, item, owner, clean)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(call_ended, device, context, item, owner, clean, site)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(synchronized, device)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(pytorch_asked, device, reserved, tensors, sites)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(refused, device, pool, facts)
 }  // namespace events
 
 namespace {
 
 // In the order of the variant.
-constexpr std::array<std::string_view, std::variant_size_v<event>> event_names{"device_found",
-                                                                               "context_created",
-                                                                               "context_destroyed",
-                                                                               "allocated",
-                                                                               "freed",
-                                                                               "handle_released",
-                                                                               "unmapped",
-                                                                               "mapped",
-                                                                               "handle_retained",
-                                                                               "allocation_node_added",
-                                                                               "heap_wanted",
-                                                                               "module_loaded",
-                                                                               "context_ready",
-                                                                               "meter_read",
-                                                                               "counters_read",
-                                                                               "call_began",
-                                                                               "call_ended"};
+constexpr std::array<std::string_view, std::variant_size_v<event>> event_names{
+    "device_found",
+    "context_created",
+    "context_destroyed",
+    "allocated",
+    "freed",
+    "handle_released",
+    "unmapped",
+    "mapped",
+    "handle_retained",
+    "allocation_node_added",
+    "heap_wanted",
+    "module_loaded",
+    "context_ready",
+    "meter_read",
+    "counters_read",
+    "call_began",
+    "call_ended",
+    "synchronized",
+    "pytorch_asked",
+    "refused",
+};
 
 template <std::size_t index = 0>
 event event_from(const json& object) {
@@ -100,7 +160,10 @@ json parse_line(std::string_view line) {
 }
 
 json heading_of(const history& process) {
-  return {{"pid", process.pid}, {"program", process.program}, {"notes", process.notes}};
+  json heading{{"pid", process.pid}, {"program", process.program}, {"notes", process.notes}};
+  if (!process.rank.empty()) heading["rank"] = process.rank;
+  if (process.stalls) heading["stalls"] = *process.stalls;
+  return heading;
 }
 
 void read_heading(const json& heading, history& process) {
@@ -109,15 +172,26 @@ void read_heading(const json& heading, history& process) {
                                 heading.at("journal_format").dump());
   }
   process = {heading.at("pid"), heading.at("program"), heading.at("notes")};
+  read_if_any(heading, "rank", process.rank);
+  read_if_any(heading, "started_by", process.started_by);
 }
 
 }  // namespace
 
-std::string journal_line(const snapshot& taken) { return as_line(taken); }
+std::string journal_line(const snapshot& taken, const std::vector<stall>* stalls) {
+  json line = taken;
+  if (stalls != nullptr) line["stalls"] = *stalls;
+  return as_line(line);
+}
+
+std::string ledgers_text(const std::vector<ledger>& ledgers) { return as_line(ledgers); }
+
+std::vector<events::pytorch_asked> parse_pytorch_answer(std::string_view text) { return parse_line(text); }
 
 std::string journal_text(const history& process) {
   json heading = heading_of(process);
   heading["journal_format"] = journal_format;
+  heading["started_by"] = process.started_by;
   std::string text = as_line(heading);
   for (const snapshot& each : process.snapshots) text += journal_line(each);
   return text;
@@ -131,17 +205,18 @@ history parse_journal(std::string_view text) {
       const std::string_view line = text.substr(0, text.find('\n'));
       const bool unfinished = line.size() == text.size();
       text.remove_prefix(std::min(line.size() + 1, text.size()));
-      if (number == 1) {
-        read_heading(parse_line(line), process);
-      } else if (line.find_first_not_of(" \t\r") != std::string_view::npos &&
-                 (!unfinished || json::accept(line))) {
-        process.snapshots.push_back(parse_line(line));
+      if (number == 1 || (line.find_first_not_of(" \t\r") != std::string_view::npos &&
+                          (!unfinished || json::accept(line)))) {
+        const json read = parse_line(line);
+        number == 1 ? read_heading(read, process) : process.snapshots.push_back(read);
+        if (read.contains("stalls")) process.stalls = read.at("stalls").get<std::vector<stall>>();
       }
       ++number;
     } while (!text.empty());
   } catch (const std::exception& error) {
     throw std::invalid_argument("line " + std::to_string(number) + ": " + error.what());
   }
+  drop_needless_sites(process);
   return process;
 }
 

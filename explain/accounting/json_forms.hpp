@@ -12,7 +12,8 @@ constexpr int journal_format = 1;
 
 // A journal is a history with one JSON object a line, so that a process can add to it until it is killed.
 std::string journal_text(const history& process);
-std::string journal_line(const snapshot& taken);
+// Stalls on a later line replace those of the earlier ones.
+std::string journal_line(const snapshot& taken, const std::vector<stall>* stalls = nullptr);
 // Passes over a last line that was cut short. Throws std::invalid_argument, naming the line.
 history parse_journal(std::string_view text);
 
@@ -20,6 +21,10 @@ history parse_journal(std::string_view text);
 std::string event_line(const event& happened);
 // Throws std::invalid_argument.
 event parse_event(std::string_view line);
+
+// For the Python module, and from the script that asks PyTorch.
+std::string ledgers_text(const std::vector<ledger>& ledgers);
+std::vector<events::pytorch_asked> parse_pytorch_answer(std::string_view text);
 
 // Every process's peak, end and snapshots as one document, with what each item means.
 std::string timeline_text(const std::vector<history>& processes, advice_by_item advised);

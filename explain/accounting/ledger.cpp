@@ -1,5 +1,6 @@
 #include "accounting/ledger.hpp"
 
+#include <algorithm>
 #include <array>
 #include <stdexcept>
 
@@ -46,6 +47,25 @@ std::int64_t ledger::total(item which) const {
   std::int64_t sum = 0;
   for (const row& each : rows) sum += each.item == which ? each.bytes : 0;
   return sum;
+}
+
+std::int64_t ledger::allocated_by(const std::string& owner) const {
+  std::int64_t sum = 0;
+  for (const row& each : rows) {
+    const bool is_block = each.item == item::plain || each.item == item::pool || each.item == item::vmm;
+    if (is_block && (owner.empty() || each.owner == owner)) sum += each.bytes;
+  }
+  return sum;
+}
+
+void sort_sites(std::vector<site_row>& sites) {
+  std::ranges::stable_sort(sites, std::greater{}, &site_row::bytes);
+  if (sites.size() <= most_sites) return;
+  std::map<std::pair<item, std::string>, std::int64_t> rest;
+  for (const site_row& each : std::span(sites).subspan(most_sites))
+    rest[{each.item, each.owner}] += each.bytes;
+  sites.resize(most_sites);
+  for (const auto& [key, bytes] : rest) sites.push_back({key.first, key.second, other_sites, bytes});
 }
 
 }  // namespace cumemlab::explain

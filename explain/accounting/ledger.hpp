@@ -55,6 +55,23 @@ struct row {
   bool operator==(const row&) const = default;
 };
 
+// A row's share that one place in the program asked for.
+struct site_row {
+  explain::item item = item::unexplained;
+  std::string owner;
+  std::string site;
+  std::int64_t bytes = 0;
+
+  bool operator==(const site_row&) const = default;
+};
+
+constexpr std::size_t most_sites = 200;
+constexpr const char* other_sites = "(other sites)";
+// Largest first. Beyond most_sites, each row's smaller ones are put together.
+void sort_sites(std::vector<site_row>& sites);
+
+constexpr const char* pytorch = "PyTorch";
+
 // One process's memory on one device. The rows add up to the meter.
 struct ledger {
   int device = 0;
@@ -64,7 +81,16 @@ struct ledger {
   std::int64_t managed = 0;  // Asked for as managed memory, which is in no row.
   std::vector<row> rows;
 
+  // The rest is detail, and no part of the sum.
+  std::string card;           // Tells one GPU from another, across processes and hosts.
+  std::int64_t pinned = 0;    // Host memory.
+  std::int64_t tensors = -1;  // Of PyTorch's allocations; the rest is its cache. Negative if it is not known.
+  std::vector<site_row> sites;
+  std::vector<site_row> tensor_sites;
+
   std::int64_t total(item which) const;
+  // In the blocks that it asked for, or that anyone did if it is empty.
+  std::int64_t allocated_by(const std::string& owner) const;
   bool operator==(const ledger&) const = default;
 };
 

@@ -1,10 +1,12 @@
 """How much `cumemlab explain` slows two PyTorch loops, as the median ratio of paired runs. Needs a GPU."""
 
 import argparse
+import itertools
 import json
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 
@@ -44,12 +46,27 @@ def main() -> None:
     if arguments.loops:
         print(json.dumps(time_loops()))
         return
-    pairs = [
-        (run_loops([]), run_loops([arguments.cumemlab, "explain", "--"])) for _ in range(arguments.pairs)
-    ]
-    for loop in pairs[0][0]:
-        ratios = sorted(explained[loop] / plain[loop] for plain, explained in pairs)
-        print(f"{loop}: {statistics.median(ratios):.3f} times as long ({ratios[0]:.3f} to {ratios[-1]:.3f})")
+    rounds = []
+    for _ in range(arguments.pairs):
+        with tempfile.TemporaryDirectory() as folder:
+            ways = {
+                "by default": [],
+                "with everything on": ["-o", folder, "--sites", "--stalls", "--record", "--events"],
+            }
+            plain = run_loops([])
+            rounds.append(
+                (
+                    plain,
+                    {
+                        way: run_loops([arguments.cumemlab, "explain", *more, "--"])
+                        for way, more in ways.items()
+                    },
+                )
+            )
+    for way, loop in itertools.product(rounds[0][1], rounds[0][0]):
+        ratios = sorted(explained[way][loop] / plain[loop] for plain, explained in rounds)
+        spread = f"{ratios[0]:.3f} to {ratios[-1]:.3f}"
+        print(f"{loop}, {way}: {statistics.median(ratios):.3f} times as long ({spread})")
 
 
 if __name__ == "__main__":

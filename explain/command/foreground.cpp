@@ -16,13 +16,13 @@ namespace cumemlab {
 namespace {
 
 // Whoever is at the other end of a pipe or a lock must notice when the program closes it.
-void let_go_of_inherited_files() {
+void let_go_of_inherited_files(int kept = -1) {
   std::vector<int> files;
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator("/proc/self/fd", ignored))
     files.push_back(std::stoi(entry.path().filename()));
   for (const int file : files) {
-    if (file != STDERR_FILENO) close(file);
+    if (file != STDERR_FILENO && file != kept) close(file);
   }
   open("/dev/null", O_RDONLY);
   open("/dev/null", O_WRONLY);
@@ -92,7 +92,7 @@ void stop_by(int signal_number) {
 
 }  // namespace
 
-int run_in_foreground(std::vector<std::string> arguments, const settings& more_variables) {
+int run_in_foreground(std::vector<std::string> arguments, const settings& more_variables, int kept_file) {
   const held_signals held;
   sigset_t all;
   sigfillset(&all);
@@ -104,7 +104,7 @@ int run_in_foreground(std::vector<std::string> arguments, const settings& more_v
     sigprocmask(SIG_SETMASK, &held.before(), nullptr);
     become(arguments, more_variables);
   }
-  let_go_of_inherited_files();
+  let_go_of_inherited_files(kept_file);
 
   int status = 0;
   while (waitpid(program, &status, WNOHANG) == 0) {

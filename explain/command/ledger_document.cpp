@@ -24,13 +24,6 @@ struct column {
   const ledger* held;
 };
 
-std::string right_aligned(const std::string& text) { return fmt::format("{:>10}", text); }
-
-cell mebibytes(std::int64_t bytes) {
-  if (bytes > 0 && bytes < (1 << 20) / 20) return {right_aligned("<0.1")};
-  return {right_aligned(fmt::format("{:.1f}", static_cast<double>(bytes) / (1 << 20)))};
-}
-
 std::vector<cell>& add_sum(table& into, std::vector<cell> labels, const std::vector<column>& columns,
                            const std::function<bool(const row&)>& counts) {
   for (const column& each : columns) {
@@ -54,10 +47,25 @@ std::set<std::pair<item, std::string>> rows_in(const std::vector<column>& column
   return keys;
 }
 
-table by_item(const std::vector<column>& columns, advice_by_item advised) {
+// A detail of the row above it, or beside all of them.
+void add_detail(table& into, const std::string& name, const std::vector<column>& columns,
+                const std::function<std::int64_t(const ledger&)>& bytes_in, const std::string& freed_by) {
+  if (std::ranges::all_of(columns, [&](const column& each) { return bytes_in(*each.held) < 0; })) return;
+  std::vector<cell>& line = into.rows.emplace_back(std::vector<cell>{{name, tone::faint}, {}});
+  for (const column& each : columns)
+    line.push_back(bytes_in(*each.held) < 0 ? cell{right_aligned("?")} : mebibytes(bytes_in(*each.held)));
+  line.insert(line.end(), {{name.starts_with(' ') ? "PyTorch's" : "computed"}, {freed_by}, {}});
+}
+
+table by_item(const std::vector<column>& columns, const advice_by_item& advised) {
   table made = with_columns({"MiB", "library"}, columns);
   made.columns.insert(made.columns.end(), {"basis", "freed by", "experiment"});
   std::string_view section;
+  std::optional<item> last_of_pytorch;
+  for (const auto& [which, owner] : rows_in(columns)) {
+    if (owner == explain::pytorch && (which == item::plain || which == item::pool || which == item::vmm))
+      last_of_pytorch = which;
+  }
   for (const auto& key : rows_in(columns)) {
     const explain::item_description& meaning = describe(key.first);
     if (std::exchange(section, meaning.section) != meaning.section) {
@@ -65,12 +73,24 @@ table by_item(const std::vector<column>& columns, advice_by_item advised) {
               [&](const row& each) { return describe(each.item).section == section; });
     }
     if (key.first == item::unexplained) continue;
-    auto& line = add_sum(made, {{fmt::format("  {}", meaning.name)}, {key.second}}, columns,
+    auto& line = add_sum(made, {{fmt::format("  {}", meaning.name)}, {library_name(key.second)}}, columns,
                          [&](const row& each) { return each.item == key.first && each.owner == key.second; });
-    line.insert(line.end(),
-                {{meaning.basis}, {advised[meaning.name].freed_by}, {advised[meaning.name].experiment}});
+    const explain::advice advice = advice_for(key.first, key.second, advised);
+    line.insert(line.end(), {{meaning.basis}, {advice.freed_by}, {advice.experiment}});
+    if (key.first != last_of_pytorch || key.second != explain::pytorch) continue;
+    add_detail(
+        made, "    tensors", columns, [](const ledger& held) { return held.tensors; }, "");
+    add_detail(
+        made, "    cache", columns,
+        [](const ledger& held) {
+          return held.tensors < 0 ? -1 : held.allocated_by(explain::pytorch) - held.tensors;
+        },
+        "torch.cuda.empty_cache()");
   }
   add_sum(made, {{"meter"}, {}}, columns, [](const row& /*each*/) { return true; }).push_back({"measured"});
+  if (std::ranges::any_of(columns, [](const column& each) { return each.held->pinned > 0; }))
+    add_detail(
+        made, "pinned on the host", columns, [](const ledger& held) { return held.pinned; }, "cudaFreeHost");
   return made;
 }
 
@@ -80,16 +100,8 @@ table by_owner(const std::vector<column>& columns) {
   for (const auto& key : rows_in(columns)) owners.insert(key.second);
   owners.erase("");
   for (const std::string& owner : owners)
-    add_sum(made, {{owner}}, columns, [&](const row& each) { return each.owner == owner; });
+    add_sum(made, {{library_name(owner)}}, columns, [&](const row& each) { return each.owner == owner; });
   return made;
-}
-
-std::vector<const snapshot*> moments(const history& process, int device, occasion kind) {
-  std::vector<const snapshot*> found;
-  for (const snapshot& each : process.snapshots) {
-    if (each.ledger.device == device && each.occasion == kind) found.push_back(&each);
-  }
-  return found;
 }
 
 void add_marks(document& content, const std::vector<const snapshot*>& marks) {
@@ -108,19 +120,35 @@ void add_marks(document& content, const std::vector<const snapshot*>& marks) {
 }
 
 void add_device(document& content, const history& process, int device, const std::string& name,
-                const advice_by_item& advised) {
+                const ledger_view& view) {
+  constexpr std::size_t most_mark_columns = 12;
+  advice_by_item advised = view.advised;
   const snapshot& peak = peak_of(process, device);
   const snapshot& end = end_of(process, device);
-  const std::vector<const snapshot*> failures = moments(process, device, occasion::failure);
+  const std::vector<const snapshot*> marks = moments_of(process, device, occasion::mark);
   std::vector<column> columns{{"peak", &peak.ledger}, {"end", &end.ledger}};
   bullets remarks{
       {fmt::format("The peak is at {:.2f} s; nothing changes after {:.2f} s.", peak.seconds, end.seconds)}};
-  if (!failures.empty()) {
-    columns.push_back({"failure", &failures.back()->ledger});
-    remarks.items.push_back(fmt::format("Out of memory{} at {:.2f} s: {}.",
-                                        failures.size() > 1 ? " more than once, last" : "",
-                                        failures.back()->seconds, failures.back()->label));
+  if (const std::optional<last_failure> failed = last_failure_of(process, device)) {
+    const failure_words words = words_for(*failed);
+    columns.push_back({"failure", &failed->at->ledger});
+    remarks.items.push_back(fmt::format(
+        "Out of memory{} at {:.2f} s{}: {}. Cause: {}", failed->count > 1 ? " more than once, last" : "",
+        failed->at->seconds, failed->is_recovered ? ", and recovered" : "", words.request, words.cause));
+    // A trim gets nothing of what is pending or pinned.
+    if (words.phenomenon == "pool_survivors")
+      advised["pool_idle"] = {"freeing the survivors", words.phenomenon};
+    if (failed->verdict.cause == explain::cause::pool_pending ||
+        (words.phenomenon == "unknown" && failed->facts.kind == explain::request_kind::pool_block))
+      advised["pool_idle"] = {"synchronizing",
+                              failed->verdict.cause == explain::cause::pool_pending ? words.phenomenon : ""};
+    if (failed->facts.kind == explain::request_kind::pool_block) advised["pool"].freed_by = "cudaFreeAsync";
   }
+  for (std::size_t i = marks.size() - std::min(marks.size(), most_mark_columns);
+       view.mark_columns && i < marks.size(); ++i)
+    columns.push_back({marks[i]->label, &marks[i]->ledger});
+  if (view.mark_columns && marks.size() > most_mark_columns)
+    remarks.items.push_back(fmt::format("Only the last {} marks have columns.", most_mark_columns));
   if (end.ledger.device_wide) {
     remarks.items.emplace_back(
         "These figures are device-wide, since NVML has none for this process: what other processes took or "
@@ -134,26 +162,82 @@ void add_device(document& content, const history& process, int device, const std
   content.emplace_back(heading{2, fmt::format("cumemlab: {} on GPU {}, {}", name, device, end.ledger.gpu)});
   content.emplace_back(by_item(columns, advised));
   if (const table owners = by_owner(columns); !owners.rows.empty()) content.emplace_back(owners);
-  add_marks(content, moments(process, device, occasion::mark));
+  add_marks(content, marks);
+  add_sites(content, process, device, view);
   content.emplace_back(remarks);
+}
+
+// Ranks are alike if all that would be printed of them is, to a MiB, apart from times and the GPU's number.
+std::string likeness_of(const history& process) {
+  std::string text = process.program + joined(process.notes);
+  for (const int device : devices_in(process)) {
+    std::vector<const snapshot*> shown = moments_of(process, device, occasion::mark);
+    shown.insert(shown.end(), {&peak_of(process, device), &end_of(process, device)});
+    if (const auto failed = last_failure_of(process, device))
+      text += fmt::format("{}{}", failed->at->label, failed->is_recovered), shown.push_back(failed->at);
+    for (const snapshot* each : shown) {
+      text += "\n" + each->ledger.gpu + each->label;
+      for (const row& one : each->ledger.rows)
+        text += fmt::format(" {} {} {}", describe(one.item).name, one.owner, (one.bytes + (1 << 19)) >> 20);
+    }
+  }
+  return text;
+}
+
+// "0-3, 7".
+std::string rank_list(const std::vector<const history*>& alike) {
+  const auto follows = [&](std::size_t i) {
+    return i > 0 && i < alike.size() &&
+           alike[i]->rank == std::to_string(std::strtoul(alike[i - 1]->rank.c_str(), nullptr, 10) + 1);
+  };
+  std::string text;
+  for (std::size_t i = 0; i < alike.size(); ++i) {
+    if (!follows(i) || !follows(i + 1))
+      text += (i == 0 ? "" : follows(i) && follows(i - 1) ? "-" : ", ") + alike[i]->rank;
+  }
+  return text;
 }
 
 }  // namespace
 
-document ledger_document(const std::vector<history>& processes, const advice_by_item& advised) {
-  document content;
-  for (const history& process : processes) {
-    const std::string name = fmt::format("{} (process {})", process.program, process.pid);
-    for (const int device : devices_in(process)) add_device(content, process, device, name, advised);
+std::string right_aligned(const std::string& text) { return fmt::format("{:>10}", text); }
+
+cell mebibytes(std::int64_t bytes) {
+  if (bytes > 0 && bytes < (1 << 20) / 20) return {right_aligned("<0.1")};
+  return {right_aligned(fmt::format("{:.1f}", static_cast<double>(bytes) / (1 << 20)))};
+}
+
+document ledger_document(const saved_run& run, const ledger_view& view) {
+  std::vector<std::vector<const history*>> groups;
+  std::map<std::string, std::size_t> places;
+  for (const history& process : run.processes) {
+    const std::size_t place = process.rank.empty()
+                                  ? groups.size()
+                                  : places.try_emplace(likeness_of(process), groups.size()).first->second;
+    (place == groups.size() ? groups.emplace_back() : groups[place]).push_back(&process);
+  }
+  document content = lead_document(run, view);
+  for (const std::vector<const history*>& alike : groups) {
+    const history& process = *alike.front();
+    const std::string name = alike.size() == 1
+                                 ? name_of(process)
+                                 : fmt::format("ranks {} are alike; {}", rank_list(alike), name_of(process));
+    for (const int device : devices_in(process)) add_device(content, process, device, name, view);
     for (const std::string& note : process.notes) {
       content.emplace_back(paragraph{
           fmt::format("cumemlab: {}{}: {}.", name, process.snapshots.empty() ? " has no ledger" : "", note),
           tone::warning});
     }
+    for (const history* each : alike) {
+      if (!each->stalls || each->snapshots.empty()) continue;
+      content.emplace_back(heading{2, "cumemlab: what stalled in " + name_of(*each)});
+      add_stalls(content, *each->stalls, view.sites);
+    }
   }
+  add_gpu_totals(content, run.processes);
   if (!content.empty()) return content;
-  return {paragraph{processes.empty() ? "cumemlab: no use of CUDA was seen."
-                                      : "cumemlab: the program started CUDA, but created no context."}};
+  return {paragraph{run.processes.empty() ? "cumemlab: no use of CUDA was seen."
+                                          : "cumemlab: the program started CUDA, but created no context."}};
 }
 
 }  // namespace cumemlab

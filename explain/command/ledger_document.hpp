@@ -1,12 +1,51 @@
 #pragma once
 
-#include "accounting/history.hpp"
+#include "command/saved_run.hpp"
 #include "support/document.hpp"
 
 namespace cumemlab {
 
-// For each process and device: the peak and the end, the marks, and the last time that memory ran out.
-document ledger_document(const std::vector<explain::history>& processes,
-                         const explain::advice_by_item& advised);
+struct ledger_view {
+  explain::advice_by_item advised;  // By item, and for the blocks of some libraries by library.
+  bool sites = false;
+  bool mark_columns = false;
+  std::vector<std::string> between;  // Two marks; else the first and the last.
+  std::optional<std::int64_t> budget;
+};
+
+// What to know first: why memory ran out, or else who holds it. Then for each process and device the ledger
+// at the peak and the end, its marks and its stalls.
+document ledger_document(const saved_run& run, const ledger_view& view);
+
+// The parts of that.
+document lead_document(const saved_run& run, const ledger_view& view);
+void add_sites(document& content, const explain::history& process, int device, const ledger_view& view);
+void add_stalls(document& content, const std::vector<explain::stall>& stalls, bool in_full);
+void add_gpu_totals(document& content, const std::vector<explain::history>& processes);
+
+struct failure_words {
+  std::string request, phenomenon, cause, remedy, holders;
+};
+failure_words words_for(const last_failure& failed);
+
+// "PyTorch 948 MiB, the context 530 MiB".
+std::string holders_in(const explain::ledger& held);
+// The process and device with the highest peak; null if there is no ledger.
+std::pair<const explain::history*, const explain::snapshot*> highest_peak(const saved_run& run);
+explain::advice advice_for(explain::item which, const std::string& owner,
+                           const explain::advice_by_item& advised);
+
+// The two marks of the view, if the process has them.
+std::optional<std::pair<const explain::snapshot*, const explain::snapshot*>> marks_compared(
+    const explain::history& process, int device, const ledger_view& view);
+// Largest growth first. Where both ledgers have them, PyTorch's tensors stand in for its cache's blocks.
+std::vector<explain::site_row> site_growth(const explain::ledger& before, const explain::ledger& after);
+std::string phenomenon_of(explain::stall_kind kind);
+std::string remedy_for(explain::stall_kind kind);
+
+// "1920 MiB", "70.3 GiB".
+std::string size_text(std::int64_t bytes);
+cell mebibytes(std::int64_t bytes);
+std::string right_aligned(const std::string& text);
 
 }  // namespace cumemlab

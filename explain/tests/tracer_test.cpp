@@ -22,7 +22,7 @@ TEST(calls, the_toolkits_cupti_has_a_callback_for_each) {
         CUPTI_SUCCESS)
       found.insert(find_call_kind(name));
   }
-  for (const auto kinds : {allocation_calls(), context_calls()}) {
+  for (const auto kinds : all_calls()) {
     for (const call_kind& kind : kinds) EXPECT_TRUE(found.contains(&kind)) << kind.name;
   }
 }
@@ -32,7 +32,9 @@ TEST(caller, a_file_is_known_by_its_library) {
   EXPECT_EQ(owner_of_file("/x/libc10_cuda.so"), "PyTorch");
   EXPECT_EQ(owner_of_file("/libcuda.so.1/_C.cpython-312-x86_64-linux-gnu.so"), "_C");
   EXPECT_EQ(owner_of_file("libcudart.so.13"), "");
-  EXPECT_EQ(calling_owner(), "program");
+  EXPECT_EQ(owner_of_file("/v/site-packages/cupy_backends/cuda/api/runtime.cpython-312.so"), "CuPy");
+  EXPECT_EQ(owner_of_file("/v/site-packages/jax_plugins/xla_cuda13/xla_cuda_plugin.so"), "JAX");
+  EXPECT_EQ(current_caller().owner, "program");
 }
 
 TEST(first_uses, what_is_forgotten_is_new_again) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cupti.h>
+#include <pthread.h>
 
 #include <bit>
 
@@ -26,6 +27,24 @@ handle member_of(const void* parameters, Member Parameters::*member) {
 template <auto member>
 handle subject(const void* parameters) {
   return member_of(parameters, member);
+}
+
+template <auto member>
+void asks_for(tracer& /*in*/, call& made) {
+  made.bytes = static_cast<std::int64_t>(member_of(made.parameters, member));
+}
+
+inline void record_allocation(tracer& in, const call& made, family which, handle key) {
+  if (made.device)
+    in.recorder.record(events::allocated{*made.device, made.context, which, made.owner, key, made.bytes,
+                                         made.site, made.pool});
+}
+
+// One number for each stream: the default one has two handles, and the per-thread one is another on each
+// thread.
+inline handle stream_of(const call& made, CUstream stream) {
+  if (stream == CU_STREAM_PER_THREAD || (stream == nullptr && made.is_per_thread)) return pthread_self() | 1U;
+  return stream == CU_STREAM_LEGACY ? 0 : handle_of(stream);
 }
 
 }  // namespace cumemlab::explain

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,8 +14,17 @@ std::string owner_of_file(std::string_view path);
 // For a copy of CUPTI under another name.
 void know_as_cupti(const std::string& path);
 
-// The owner of the innermost frame on this thread's stack that has one.
-std::string calling_owner();
+struct caller {
+  std::string owner;  // Of the innermost frame that has one.
+  std::string site;   // A Python line where there is one, else a native function.
+};
+
+// Of this thread.
+caller current_caller();
+
+// The function at that address of the file, before relocation; empty if it has no name. An empty path is the
+// program.
+std::string function_at(const std::string& path, std::uintptr_t address);
 
 std::vector<std::string> loaded_libraries();
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <string_view>
 
@@ -14,6 +15,15 @@ enum class cost {
   measured,  // Only the meter tells.
 };
 
+// How a call can block its thread.
+enum class wait {
+  none,
+  frees,
+  copies,  // It is asynchronous only for pinned memory.
+  queues,  // It takes a place in the launch queue.
+  asked,
+};
+
 // What one of the driver's functions does to memory.
 struct call_kind {
   std::string_view name;
@@ -23,10 +33,21 @@ struct call_kind {
   handle (*subject)(const void* parameters) = nullptr;  // If set, only its first use is observed.
   void (*before)(tracer&, call&) = nullptr;
   void (*succeeded)(tracer&, call&) = nullptr;
+  explain::wait wait = wait::none;
+  std::array<handle, 2> (*copied)(const void* parameters) = nullptr;  // The addresses that may be the host's.
+  request_kind asks_for = request_kind::other;
+  bool only_to_record = false;
+
+  bool is_only_timed() const { return cost == cost::none && before == nullptr && succeeded == nullptr; }
 };
 
 std::span<const call_kind> allocation_calls();
+std::span<const call_kind> pool_calls();
 std::span<const call_kind> context_calls();
+std::span<const call_kind> stream_calls();
+inline std::array<std::span<const call_kind>, 4> all_calls() {
+  return {allocation_calls(), pool_calls(), context_calls(), stream_calls()};
+}
 // By CUPTI's name for the callback; null if it is not observed.
 const call_kind* find_call_kind(std::string_view name);
 

@@ -10,6 +10,7 @@ constexpr call_kind creates_context(std::string_view name) {
   return {.name = name,
           .cost = cost::measured,
           .item = item::base,
+          .has_owner = true,
           .before = [](tracer& /*in*/, call& made) { made.device = parameters_of<Parameters>(made).dev; },
           .succeeded =
               [](tracer& in, call& made) {
@@ -39,11 +40,12 @@ constexpr call_kind releases_context(std::string_view name) {
 // Streams
 
 template <typename Parameters>
-constexpr call_kind creates_stream(std::string_view name) {
+constexpr call_kind creates_stream(std::string_view name, void (*before)(tracer&, call&) = nullptr) {
   return {.name = name,
           .cost = cost::measured,
           .item = item::streams,
           .has_owner = true,
+          .before = before,
           .succeeded = [](tracer& in, call& made) {
             if (made.device)
               in.stream_devices[handle_of(*parameters_of<Parameters>(made).phStream)] = *made.device;
@@ -56,6 +58,34 @@ void before_stream_destroyed(tracer& in, call& made) {
   if (!stream.empty()) made.device = stream.mapped();
   in.recorder.driver().wait_until_idle();
 }
+
+// A green context is a view of its device's primary one, whose account it shares.
+#if CUDA_VERSION >= 12050
+void use_primary_context(tracer& in, call& made, std::optional<int> device) {
+  const std::vector<handle> contexts =
+      device ? in.recorder.account().contexts_on(*device) : std::vector<handle>{};
+  if (!contexts.empty()) made.device = device, made.context = contexts.front();
+}
+
+void before_green_context(tracer& in, call& made) {
+  use_primary_context(in, made, parameters_of<cuGreenCtxCreate_params>(made).dev);
+}
+
+void green_context_made(tracer& in, call& made) {
+  in.green_contexts[handle_of(*parameters_of<cuGreenCtxCreate_params>(made).phCtx)] = made.context;
+}
+
+template <auto member>
+void in_green_context(tracer& in, call& made) {
+  use_primary_context(
+      in, made, in.recorder.account().device_of_context(in.green_contexts[subject<member>(made.parameters)]));
+}
+
+void green_context_converted(tracer& in, call& made) {
+  const auto& given = parameters_of<cuCtxFromGreenCtx_params>(made);
+  in.green_contexts[handle_of(*given.pContext)] = in.green_contexts[handle_of(given.hCtx)];
+}
+#endif
 
 // Graphs
 
@@ -82,6 +112,21 @@ constexpr call_kind measured(std::string_view name, item which) {
 template <auto member>
 constexpr call_kind first_use(std::string_view name, item which = item::code) {
   return {name, cost::measured, which, true, subject<member>};
+}
+
+template <auto member>
+constexpr call_kind launches(std::string_view name, item which = item::code) {
+  call_kind kind = first_use<member>(name, which);
+  kind.wait = wait::queues;
+  return kind;
+}
+
+template <typename Parameters>
+constexpr call_kind names_kernel_node(std::string_view name) {
+  return {name, cost::measured, item::code, true, [](const void* parameters) {
+            const CUDA_KERNEL_NODE_PARAMS* node = static_cast<const Parameters*>(parameters)->nodeParams;
+            return node == nullptr ? 0 : handle_of(node->func) ^ handle_of(node->kern);
+          }};
 }
 
 handle function_in_module(const void* parameters) {
@@ -114,27 +159,39 @@ constexpr call_kind context_kinds[] = {
     {"cuIpcOpenMemHandle_v2", cost::named},
     {"cuMemImportFromShareableHandle", cost::named},
     {"cuMemSetAccess", cost::named},
-    {"cuMemHostAlloc", cost::named},
-    {"cuMemHostRegister_v2", cost::named},
     {"cuGraphExecUpdate_v2", cost::named},
     {"cuDeviceGraphMemTrim", cost::named},
-    {"cuMemPoolTrimTo", cost::named},
 
     measured("cuArrayCreate_v2", item::arrays),
     measured("cuArray3DCreate_v2", item::arrays),
     measured("cuMipmappedArrayCreate", item::arrays),
-    measured("cuArrayDestroy", item::arrays),
+    measured("cuMemMapArrayAsync", item::arrays),
+    {.name = "cuArrayDestroy",
+     .cost = cost::measured,
+     .item = item::arrays,
+     .has_owner = true,
+     .wait = wait::frees},
     measured("cuMipmappedArrayDestroy", item::arrays),
 
     creates_stream<cuStreamCreate_params>("cuStreamCreate"),
     creates_stream<cuStreamCreateWithPriority_params>("cuStreamCreateWithPriority"),
     {"cuStreamDestroy_v2", cost::measured, item::streams, true, nullptr, before_stream_destroyed},
+#if CUDA_VERSION >= 12050
+    {"cuGreenCtxCreate", cost::measured, item::streams, true, nullptr, before_green_context,
+     green_context_made},
+    {"cuGreenCtxDestroy", cost::measured, item::streams, true, nullptr,
+     in_green_context<&cuGreenCtxDestroy_params::hCtx>},
+    {.name = "cuCtxFromGreenCtx", .succeeded = green_context_converted},
+    creates_stream<cuGreenCtxStreamCreate_params>("cuGreenCtxStreamCreate",
+                                                  in_green_context<&cuGreenCtxStreamCreate_params::greenCtx>),
+    first_use<&cuFuncLoad_params::function>("cuFuncLoad"),
+#endif
 
     prepares_graph("cuGraphInstantiate_v2"),
     prepares_graph("cuGraphInstantiateWithFlags"),
     prepares_graph("cuGraphInstantiateWithParams"),
     prepares_graph("cuGraphUpload"),
-    first_use<&cuGraphLaunch_params::hGraph>("cuGraphLaunch", item::graphs),
+    launches<&cuGraphLaunch_params::hGraph>("cuGraphLaunch", item::graphs),
     {.name = "cuGraphExecDestroy",
      .cost = cost::measured,
      .item = item::graphs,
@@ -162,9 +219,19 @@ constexpr call_kind context_kinds[] = {
         "cuOccupancyMaxActiveBlocksPerMultiprocessor"),
     first_use<&cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags_params::func>(
         "cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags"),
-    first_use<&cuLaunchKernel_params::f>("cuLaunchKernel"),
-    first_use<&cuLaunchKernelEx_params::f>("cuLaunchKernelEx"),
-    first_use<&cuLaunchCooperativeKernel_params::f>("cuLaunchCooperativeKernel"),
+    first_use<&cuOccupancyMaxPotentialBlockSize_params::func>("cuOccupancyMaxPotentialBlockSize"),
+    first_use<&cuOccupancyMaxPotentialBlockSizeWithFlags_params::func>(
+        "cuOccupancyMaxPotentialBlockSizeWithFlags"),
+    first_use<&cuOccupancyAvailableDynamicSMemPerBlock_params::func>(
+        "cuOccupancyAvailableDynamicSMemPerBlock"),
+    first_use<&cuOccupancyMaxActiveClusters_params::func>("cuOccupancyMaxActiveClusters"),
+    first_use<&cuOccupancyMaxPotentialClusterSize_params::func>("cuOccupancyMaxPotentialClusterSize"),
+    names_kernel_node<cuGraphAddKernelNode_v2_params>("cuGraphAddKernelNode_v2"),
+    names_kernel_node<cuGraphKernelNodeSetParams_v2_params>("cuGraphKernelNodeSetParams_v2"),
+    names_kernel_node<cuGraphExecKernelNodeSetParams_v2_params>("cuGraphExecKernelNodeSetParams_v2"),
+    launches<&cuLaunchKernel_params::f>("cuLaunchKernel"),
+    launches<&cuLaunchKernelEx_params::f>("cuLaunchKernelEx"),
+    launches<&cuLaunchCooperativeKernel_params::f>("cuLaunchCooperativeKernel"),
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <set>
 #include <stdexcept>
 
 #include "accounting/variables.hpp"
@@ -18,12 +19,12 @@ namespace {
 namespace fs = std::filesystem;
 
 // What PyTorch would load if it were imported later: NVIDIA's package, beside a Python extension in use.
-std::vector<std::string> in_python_packages(const fs::path& extension) {
+std::vector<std::string> in_python_packages(const fs::path& extension, std::set<fs::path>& searched) {
   std::vector<std::string> found;
   fs::path packages;
   for (const fs::path& part : extension) {
     packages /= part;
-    if (part != "site-packages" && part != "dist-packages") continue;
+    if ((part != "site-packages" && part != "dist-packages") || !searched.insert(packages).second) continue;
     std::error_code none;
     for (const auto& package : fs::directory_iterator(packages / "nvidia", none)) {
       for (const auto& file : fs::directory_iterator(package.path() / "lib", none)) {
@@ -43,8 +44,9 @@ std::vector<std::string> candidates() {
     return {chosen};
 
   std::vector<std::string> all;
+  std::set<fs::path> searched;
   for (auto path = loaded.begin(); path != loaded.end() && all.empty(); ++path)
-    all = in_python_packages(*path);
+    all = in_python_packages(*path, searched);
   if (const char* packaged = std::getenv(packaged_cupti_variable)) all.emplace_back(packaged);
   const std::string name = "libcupti.so." + std::to_string(CUDA_VERSION / 1000);
   all.insert(all.end(), {name, CUMEMLAB_CUPTI_FOLDER "/" + name, "/usr/local/cuda/lib64/libcupti.so",

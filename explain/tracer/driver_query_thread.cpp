@@ -21,6 +21,13 @@ void require(CUresult status) {
   if (status != CUDA_SUCCESS) throw std::runtime_error("the driver gave no answer");
 }
 
+// For a function that the ledger can do without.
+template <typename Function, typename... Arguments>
+CUresult call_if_any(void* function, Arguments... arguments) {
+  require(function != nullptr ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND);
+  return reinterpret_cast<Function*>(function)(arguments...);
+}
+
 }  // namespace
 
 struct driver_query_thread::functions {
@@ -39,6 +46,10 @@ struct driver_query_thread::functions {
   BIND(exchange_capture_mode, cuThreadExchangeStreamCaptureMode);
 #undef BIND
   void* device_uuid = dlsym(library, "cuDeviceGetUuid_v2");
+  void* stream_query = dlsym(library, "cuStreamQuery");
+  void* pointer_attribute = dlsym(library, "cuPointerGetAttribute");
+  void* function_attribute = dlsym(library, "cuFuncGetAttribute");
+  void* kernel_attribute = dlsym(library, "cuKernelGetAttribute");
 
   std::int64_t limit_of(CUlimit which) const {
     std::size_t bytes = 0;
@@ -149,6 +160,40 @@ std::optional<bool> driver_query_thread::is_capturing(handle context, handle str
     return status != CU_STREAM_CAPTURE_STATUS_NONE;
   };
   return ask(query, 200ms);
+}
+
+std::optional<bool> driver_query_thread::is_busy(handle context, handle stream) {
+  const auto query = [this, context, stream] {
+    require(driver_->set_context(std::bit_cast<CUcontext>(context)));
+    return call_if_any<decltype(cuStreamQuery)>(driver_->stream_query, std::bit_cast<CUstream>(stream)) ==
+           CUDA_ERROR_NOT_READY;
+  };
+  return ask(query, 200ms);
+}
+
+std::optional<bool> driver_query_thread::is_pageable(handle context, handle address) {
+  const auto query = [this, context, address] {
+    unsigned type = 0;
+    require(driver_->set_context(std::bit_cast<CUcontext>(context)));
+    return call_if_any<decltype(cuPointerGetAttribute)>(driver_->pointer_attribute, &type,
+                                                        CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                                        address) == CUDA_ERROR_INVALID_VALUE;
+  };
+  return ask(query, 20ms);
+}
+
+std::optional<std::int64_t> driver_query_thread::stack_frame_of(int device, handle context, handle kernel) {
+  const auto query = [this, device, context, kernel] {
+    constexpr CUfunction_attribute frame = CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES;
+    int bytes = 0;
+    require(driver_->set_context(std::bit_cast<CUcontext>(context)));
+    if (call_if_any<decltype(cuFuncGetAttribute)>(driver_->function_attribute, &bytes, frame,
+                                                  std::bit_cast<CUfunction>(kernel)) != CUDA_SUCCESS)
+      require(call_if_any<decltype(cuKernelGetAttribute)>(driver_->kernel_attribute, &bytes, frame,
+                                                          std::bit_cast<CUkernel>(kernel), device));
+    return std::int64_t{bytes};
+  };
+  return ask(query, 500ms);
 }
 
 }  // namespace cumemlab::explain

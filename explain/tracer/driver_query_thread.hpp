@@ -39,6 +39,10 @@ class driver_query_thread {
   std::optional<counters> counters_of(int device, const watched_memory& watched,
                                       std::chrono::milliseconds time_limit);
   std::optional<bool> is_capturing(handle context, handle stream);
+  std::optional<bool> is_busy(handle context, handle stream);
+  std::optional<bool> is_pageable(handle context, handle address);
+  // For each thread. The runtime launches a kernel by either kind of handle.
+  std::optional<std::int64_t> stack_frame_of(int device, handle context, handle kernel);
   // While a late query is open no other is taken, and what it is about must not be destroyed.
   void wait_until_idle();
 

@@ -1,12 +1,15 @@
-// The two functions that this library exports: one for CUDA to call as it starts, one for the program.
+// What this library exports: one function for CUDA to call as it starts, and the rest for the program.
 
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 
+#include "accounting/json_forms.hpp"
 #include "accounting/variables.hpp"
 #include "cumemlab.h"
+#include "tracer/python_frames.hpp"
+#include "tracer/pytorch.hpp"
 #include "tracer/subscription.hpp"
 #include "tracer/system.hpp"
 
@@ -50,12 +53,38 @@ void leave_to_the_parent() {
   problem = "this process was forked after CUDA had started";
 }
 
+const char* why_not_explained() {
+  if (problem != nullptr) return problem;
+  const char* injected = std::getenv(injection_variable);
+  const char* own = std::getenv(library_variable);
+  if (injected != nullptr && own != nullptr && std::strcmp(injected, own) == 0) return nullptr;
+  return "CUDA_INJECTION64_PATH has been changed, perhaps by a profiler";
+}
+
+// Returns -1 if the process is not being explained, and 0 also before CUDA has started.
+template <typename Work>
+int with_tracer(const char** why_not, Work work) {
+  tracer* current = running;
+  const tracer_entry entry;
+  if (current != nullptr && entry && attempt([&] { work(*current); })) return 0;
+  const char* reason = entry ? why_not_explained() : "a signal handler has interrupted the tracer";
+  if (reason != nullptr && why_not != nullptr) *why_not = reason;
+  return reason == nullptr ? 0 : -1;
+}
+
 void start() {
   const char* folder = std::getenv(folder_variable);
   if (folder == nullptr) return;
-  auto* kept = new journal(folder, std::getenv(events_variable) != nullptr);
-  const bool started = attempt([kept] {
-    auto* made = new tracer(*kept);
+  const auto is_set = [](const char* name) {
+    return std::getenv(name) != nullptr && *std::getenv(name) != '\0';
+  };
+  auto* kept = new journal(folder, is_set(events_variable), is_set(stalls_variable));
+  const bool started = attempt([&] {
+    auto* made = new tracer(*kept, is_set(stalls_variable), is_set(record_variable));
+    if (const std::string unreadable = find_interpreter(); !unreadable.empty()) kept->note(unreadable);
+    prepare_to_ask_pytorch(is_set(sites_variable), [](std::string_view text) {
+      with_tracer(nullptr, [&](tracer& current) { current.take_pytorch_answer(text); });
+    });
     subscribe(*made);
     running = made;
     pthread_atfork(nullptr, nullptr, leave_to_the_parent);
@@ -65,14 +94,6 @@ void start() {
   if (started) return;
   ignore_callbacks();
   kept->note(problem.load());
-}
-
-const char* why_not_explained() {
-  if (problem != nullptr) return problem;
-  const char* injected = std::getenv(injection_variable);
-  const char* own = std::getenv(library_variable);
-  if (injected != nullptr && own != nullptr && std::strcmp(injected, own) == 0) return nullptr;
-  return "CUDA_INJECTION64_PATH has been changed, perhaps by a profiler";
 }
 
 int copy_rows(const std::vector<ledger>& all, cumemlab_row* rows, int capacity) {
@@ -100,13 +121,37 @@ extern "C" int InitializeInjection() {  // NOLINT(readability-identifier-naming)
 extern "C" int cumemlab_ledger_v1(const char* mark, cumemlab_row* rows, int capacity, const char** why_not) {
   using namespace cumemlab::explain;
   int count = 0;
-  tracer* current = running;
-  const tracer_entry entry;
-  if (current != nullptr && entry &&
-      attempt([&] { count = copy_rows(current->ledgers(mark), rows, capacity); }))
-    return count;
-  const char* reason = entry ? why_not_explained() : "a signal handler has interrupted the tracer";
-  if (reason == nullptr) return 0;
-  if (why_not != nullptr) *why_not = reason;
-  return -1;
+  return with_tracer(why_not,
+                     [&](tracer& current) { count = copy_rows(current.ledgers(mark), rows, capacity); }) < 0
+             ? -1
+             : count;
+}
+
+// The rest is for the Python module alone.
+
+// The ledgers with their details, to be given to cumemlab_free_v1; null with a reason.
+extern "C" char* cumemlab_json_v1(const char* mark, const char** why_not) {
+  using namespace cumemlab::explain;
+  std::string text = "[]";
+  return with_tracer(why_not, [&](tracer& current) { text = ledgers_text(current.ledgers(mark)); }) < 0
+             ? nullptr
+             : strdup(text.c_str());
+}
+
+extern "C" void cumemlab_free_v1(char* text) { std::free(text); }
+
+// Its caller holds Python's lock.
+extern "C" void cumemlab_ask_pytorch_v1() {
+  if (cumemlab::explain::running != nullptr) cumemlab::explain::ask_pytorch_now();
+}
+
+// The highest meter of any device since the last call.
+extern "C" long long cumemlab_peak_v1() {
+  using namespace cumemlab::explain;
+  long long peak = 0;
+  with_tracer(nullptr, [&](tracer& current) {
+    const std::lock_guard lock(current.mutex);
+    peak = current.recorder.take_peak();
+  });
+  return peak;
 }

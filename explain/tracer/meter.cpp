@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <fstream>
 #include <stdexcept>
 
 namespace cumemlab::explain {
@@ -58,6 +59,31 @@ std::optional<std::int64_t> meter::read(int device) const {
   const auto own = std::ranges::find(*all, *state.pid, &probe::nvml_process::pid);
   if (own == all->end()) return 0;
   return own->used < 0 ? std::nullopt : std::optional<std::int64_t>(own->used);
+}
+
+void meter::describe_card(int device, failure_facts& into) const {
+  constexpr std::size_t most_neighbours = 8;
+  constexpr std::int64_t idle_card = 64 << 20;
+  const device_meter& state = devices_.at(device);
+  std::array<long long, 3> total_free_used{};
+  if (!probe::nvml::answers(state.nvml.memory_v1, state.nvml.device, total_free_used.data())) return;
+  into.card_free = total_free_used[1];
+  if (is_device_wide(device)) return;
+  const bool ids_are_ours = state.pid == static_cast<unsigned>(getpid());
+  for (const auto& [pid, bytes] : state.nvml.processes()) {
+    if (pid == state.pid || bytes == 0) continue;
+    into.others += bytes;
+    into.neighbours.push_back({pid, "", bytes});
+    if (ids_are_ours)
+      std::getline(std::ifstream("/proc/" + std::to_string(pid) + "/comm"), into.neighbours.back().program);
+  }
+  std::ranges::stable_sort(into.neighbours, std::greater{}, &neighbour::bytes);
+  into.neighbours.resize(std::min(into.neighbours.size(), most_neighbours));
+  // A container's list leaves out the processes of the others.
+  std::array<long long, 5> version_total_reserved_free_used{40 | 2 << 24};
+  if (!probe::nvml::answers(memory_v2_, state.nvml.device, version_total_reserved_free_used.data())) return;
+  const std::int64_t all_others = version_total_reserved_free_used[4] - read(device).value_or(0);
+  if (all_others > into.others + idle_card) into.others = all_others;
 }
 
 }  // namespace cumemlab::explain

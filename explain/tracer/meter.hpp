@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "accounting/failure.hpp"
 #include "probe/nvml.hpp"
 
 namespace cumemlab::explain {
@@ -24,6 +25,8 @@ class meter {
   bool is_device_wide(int device) const;
   // 0 until it is calibrated, and empty if NVML fails.
   std::optional<std::int64_t> read(int device) const;
+  // Adds what is free, and what other processes hold.
+  void describe_card(int device, failure_facts& into) const;
 
  private:
   struct device_meter {
@@ -35,6 +38,7 @@ class meter {
   };
 
   probe::nvml nvml_{std::nullopt};
+  void* memory_v2_ = nvml_.find("nvmlDeviceGetMemoryInfo_v2");
   std::map<int, device_meter> devices_;
 };
 

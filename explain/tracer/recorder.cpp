@@ -1,5 +1,7 @@
 #include "tracer/recorder.hpp"
 
+#include <utility>
+
 namespace cumemlab::explain {
 
 void recorder::record(const event& happened) {
@@ -18,7 +20,11 @@ void recorder::expect_context(int device) try {
   if (!facts) return give_up(device, "the driver did not describe it");
   meter_.before_first_context(device, facts->pci_address, facts->uuid);
   devices_[device].measurable = true;
-  devices_[device].facts = {device, facts->gpu, facts->resident_threads};
+  devices_[device].facts = {
+      device, facts->gpu, facts->resident_threads, false,
+      std::to_string(std::hash<std::string>()(facts->pci_address +
+                                              std::string(facts->uuid.bytes, sizeof facts->uuid.bytes)) %
+                     1'000'000'000)};
   devices_[device].unexplained = 0;  // There are no counters to ask for yet.
   record(devices_[device].facts);
 } catch (const std::runtime_error& error) {
@@ -56,6 +62,7 @@ bool recorder::read_meter(int device) {
   }
   std::int64_t& last = devices_.at(device).meter;
   if (*bytes != last) record(events::meter_read{device, last = *bytes});
+  peak_ = std::max(peak_, last);
   return true;
 }
 
@@ -85,7 +92,22 @@ void recorder::publish(int device, occasion why, const std::string& label) {
   ledger& published = devices_.at(device).published;
   if (why == occasion::change && now == published) return;
   published = std::move(now);
-  journal_.add(why, label, published);
+  journal_.add(snapshot{0, why, label, published});
+}
+
+failure_facts recorder::publish_failure(events::refused call, const std::string& label) {
+  meter_.describe_card(call.device, call.facts);
+  record(call);
+  failure_facts facts = account_.facts_of(call);
+  journal_.add(snapshot{0, occasion::failure, label,
+                        devices_.at(call.device).published = account_.ledger_of(call.device), facts});
+  return facts;
+}
+
+std::int64_t recorder::take_peak() {
+  std::int64_t now = 0;
+  for (const auto& [device, state] : devices_) now = std::max(now, state.meter);
+  return std::exchange(peak_, now);
 }
 
 }  // namespace cumemlab::explain

@@ -16,6 +16,7 @@ class recorder {
   void record(const event& happened);
   void note(const std::string& text) { journal_.note(text); }
   const explain::account& account() const { return account_; }
+  explain::journal& journal() { return journal_; }
   driver_query_thread& driver() { return driver_; }
 
   // Around a call that may create a context. A device that cannot be measured gets a note, and no ledger.
@@ -37,6 +38,11 @@ class recorder {
   void end_call(const events::call_ended& call);
   // Writes the ledger to the journal: a change only if there is one.
   void publish(int device, occasion why = occasion::change, const std::string& label = "");
+  // Follows a reading. Adds what the card and the account know, and returns it.
+  failure_facts publish_failure(events::refused call, const std::string& label);
+  std::int64_t resident_threads(int device) const { return devices_.at(device).facts.resident_threads; }
+  // Since the last call.
+  std::int64_t take_peak();
 
  private:
   struct device_state {
@@ -55,6 +61,7 @@ class recorder {
   explain::meter meter_;
   driver_query_thread driver_;
   std::map<int, device_state> devices_;
+  std::int64_t peak_ = 0;  // Of any one device.
 };
 
 }  // namespace cumemlab::explain

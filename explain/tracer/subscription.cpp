@@ -6,7 +6,6 @@
 #include <atomic>
 #include <bit>
 #include <cerrno>
-#include <cstring>
 #include <memory>
 #include <utility>
 
@@ -23,20 +22,54 @@ std::atomic<tracer*> listening = nullptr;
 // Plain data, since CUDA is also called while a thread's objects are being destroyed.
 thread_local int depth = 0;
 thread_local call* open_call = nullptr;
+thread_local call_queue::clock::rep call_start = 0;
 
-void on_call(tracer& listener, const call_kind& kind, const CUpti_CallbackData& data) {
-  if (data.callbackSite == CUPTI_API_ENTER) {
-    if (depth++ > 0) return;
-    const auto context = std::bit_cast<handle>(data.context);
-    if (kind.subject != nullptr &&
-        listener.first_uses.has_met(kind, context, kind.subject(data.functionParams)))
-      return;
-    call made{&kind, data.functionParams, context};
+bool is_timed(const tracer& listener, const call_kind& kind) {
+  return listener.watches_stalls && (kind.wait != wait::none || kind.item == item::code);
+}
+
+bool is_followed(const tracer& listener, const call_kind& kind) {
+  return !kind.is_only_timed() && (!kind.only_to_record || listener.scenarios);
+}
+
+void on_entry(tracer& listener, const call_kind& kind, const CUpti_CallbackData& data) {
+  const auto context = std::bit_cast<handle>(data.context);
+  const bool is_new = kind.subject == nullptr
+                          ? is_followed(listener, kind)
+                          : !listener.first_uses.has_met(kind, context, kind.subject(data.functionParams));
+  if (is_new) {
+    call made{&kind, data.functionParams, context, std::string_view(data.functionName).ends_with("_ptsz")};
     if (listener.enter(made)) open_call = new call(std::move(made));
-  } else if (depth > 0 && --depth == 0 && open_call != nullptr) {
+  }
+  if (!is_timed(listener, kind)) return;
+  if (kind.wait == wait::queues || kind.wait == wait::copies)
+    listener.queued.fetch_add(1, std::memory_order_relaxed);
+  call_start = call_queue::clock::now().time_since_epoch().count();
+}
+
+void on_return(tracer& listener, const call_kind& kind, const CUpti_CallbackData& data) {
+  using clock = call_queue::clock;
+  const clock::time_point start{clock::duration(call_start)};
+  const clock::duration lasted = is_timed(listener, kind) ? clock::now() - start : clock::duration{};
+  const bool loads_code = open_call != nullptr && kind.cost == cost::measured;
+  if (open_call != nullptr) {
     const std::unique_ptr<call> made(std::exchange(open_call, nullptr));
     made->parameters = data.functionParams;
     listener.leave(*made, *static_cast<const CUresult*>(data.functionReturnValue));
+  }
+  if (lasted >= shortest_stall && (loads_code || kind.wait != wait::none))
+    listener.note_stall({.kind = &kind,
+                         .parameters = data.functionParams,
+                         .context = std::bit_cast<handle>(data.context),
+                         .start = start},
+                        loads_code, lasted);
+}
+
+void on_call(tracer& listener, const call_kind& kind, const CUpti_CallbackData& data) {
+  if (data.callbackSite == CUPTI_API_ENTER) {
+    if (depth++ == 0) on_entry(listener, kind, data);
+  } else if (depth > 0 && --depth == 0) {
+    on_return(listener, kind, data);
   }
 }
 
@@ -48,10 +81,8 @@ void on_resource(tracer& listener, CUpti_CallbackId id, const CUpti_ResourceData
     return;
   }
   const auto* loaded = static_cast<const CUpti_ModuleResourceData*>(data.resourceDescriptor);
-  constexpr std::string_view symbol("\0malloc\0", 8);
-  listener.load_module(
-      context, loaded != nullptr && loaded->pCubin != nullptr &&
-                   memmem(loaded->pCubin, loaded->cubinSize, symbol.data(), symbol.size()) != nullptr);
+  const bool has_code = loaded != nullptr && loaded->pCubin != nullptr;
+  listener.load_module(context, has_code ? std::string_view(loaded->pCubin, loaded->cubinSize) : "");
 }
 
 void on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
@@ -78,11 +109,14 @@ void subscribe(tracer& listener) {
   void* cupti = open_cupti();
   CUpti_SubscriberHandle subscriber = nullptr;
   bool subscribed = false;
+  std::array<char, 128> holder{};
   const auto require = [&](CUptiResult status) {
     if (status == CUPTI_SUCCESS) return;
     if (subscribed) CUMEMLAB_FUNCTION(cupti, cuptiUnsubscribe)(subscriber);
     if (status == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED)
-      throw std::runtime_error("CUPTI is taken by a profiler, and serves only one tool at a time");
+      throw std::runtime_error("CUPTI is taken by a profiler" +
+                               (holder[0] == 0 ? "" : " (" + std::string(holder.data()) + ")") +
+                               ", and serves only one tool at a time");
     const char* text = "unknown error";
     CUMEMLAB_FUNCTION(cupti, cuptiGetResultString)(status, &text);
     throw std::runtime_error(std::string("CUPTI fails with ") + text +
@@ -90,14 +124,27 @@ void subscribe(tracer& listener) {
   };
   const auto name_of = CUMEMLAB_FUNCTION(cupti, cuptiGetCallbackName);
   const auto enable = CUMEMLAB_FUNCTION(cupti, cuptiEnableCallback);
-  require(CUMEMLAB_FUNCTION(cupti, cuptiSubscribe)(&subscriber, on_callback, nullptr));
+  // CUpti_SubscriberParams, which older toolkits lack. With it each of two tools learns the other's name.
+  struct subscriber_names {
+    std::size_t size = sizeof(subscriber_names);
+    const char* own = "cumemlab explain";
+    char* other;
+    std::size_t room;
+  } names{.other = holder.data(), .room = holder.size() - 1};
+  using named_subscribe =
+      CUptiResult (*)(CUpti_SubscriberHandle*, CUpti_CallbackFunc, void*, subscriber_names*);
+  const auto subscribe_by_name = reinterpret_cast<named_subscribe>(dlsym(cupti, "cuptiSubscribe_v2"));
+  require(subscribe_by_name != nullptr
+              ? subscribe_by_name(&subscriber, on_callback, nullptr, &names)
+              : CUMEMLAB_FUNCTION(cupti, cuptiSubscribe)(&subscriber, on_callback, nullptr));
   subscribed = true;
 
   for (std::uint32_t id = 1; id < kinds_by_id.size(); ++id) {
     const char* name = nullptr;
     if (name_of(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) != CUPTI_SUCCESS || name == nullptr) continue;
-    kinds_by_id[id] = find_call_kind(name);
-    if (kinds_by_id[id] != nullptr) require(enable(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id));
+    const call_kind* kind = kinds_by_id[id] = find_call_kind(name);
+    if (kind != nullptr && (is_followed(listener, *kind) || is_timed(listener, *kind)))
+      require(enable(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id));
   }
   for (const auto id : {CUPTI_CBID_RESOURCE_CONTEXT_CREATED, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
                         CUPTI_CBID_RESOURCE_MODULE_LOADED})

@@ -2,8 +2,14 @@
 
 #include <cuda.h>
 
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "accounting/json_forms.hpp"
 #include "tracer/caller.hpp"
 #include "tracer/calls.hpp"
+#include "tracer/pytorch.hpp"
 
 namespace cumemlab::explain {
 namespace {
@@ -18,8 +24,12 @@ call_queue::clock::duration time_limit_for(const call_kind& kind) {
   return kind.item == item::base ? 10s : 500ms;
 }
 
+std::string name_of(const call& made) {
+  return std::string(made.kind->name.substr(0, made.kind->name.find('_')));
+}
+
 std::string failure_label(const call& made) {
-  std::string label(made.kind->name.substr(0, made.kind->name.find('_')));
+  std::string label = name_of(made);
   if (made.bytes > 0) label += " of " + std::to_string(made.bytes) + " bytes";
   return made.owner.empty() ? label : label + " by " + made.owner;
 }
@@ -28,10 +38,16 @@ std::string failure_label(const call& made) {
 
 bool tracer::enter(call& made) {
   const call_kind& kind = *made.kind;
-  if (kind.has_owner) made.owner = calling_owner();
+  if (kind.has_owner) {
+    caller by = current_caller();
+    made.owner = std::move(by.owner);
+    made.site = std::move(by.site);
+  }
 
   std::unique_lock lock(mutex);
   if (stopped) return false;
+  if (const auto green = green_contexts.find(made.context); green != green_contexts.end())
+    made.context = green->second;
   made.device = recorder.account().device_of_context(made.context);
   if (kind.before != nullptr) kind.before(*this, made);
   if (made.device && kind.cost != cost::none) {
@@ -42,7 +58,7 @@ bool tracer::enter(call& made) {
       recorder.record(events::call_began{*made.device});
     }
   } else if (!made.device && made.bytes > 0 && made.context != 0) {
-    recorder.note("some allocations were made in a context whose creation was not seen, such as a green one");
+    recorder.note("some allocations were made in a context whose creation was not seen");
   }
   made.began = recorder.account().events_seen();
   made.start = call_queue::clock::now();
@@ -62,17 +78,81 @@ void tracer::leave(call& made, int status) {
   if (!made.ticket || !recorder.knows(*made.device)) return;
 
   const bool out_of_memory = status == CUDA_ERROR_OUT_OF_MEMORY;
-  if (kind.cost == cost::pooled && quick && !out_of_memory) return;
+  const bool recovers = status == CUDA_SUCCESS && made.bytes > 0 && std::exchange(awaits_recovery, false);
+  if (made.owner == pytorch && made.bytes > 0 && !std::exchange(has_seen_pytorch, true))
+    ask_pytorch_soon(true);
+  if (kind.cost == cost::pooled && quick && !out_of_memory && !recovers) return;
   // A context is the largest cost of all, and there is no second chance to measure it.
   const bool complete =
       kind.item == item::base && made.clean ? recorder.read(*made.device, 5s) : recorder.read(*made.device);
   if (kind.cost == cost::measured) {
-    recorder.end_call({*made.device, made.context, kind.item, made.owner, made.clean && complete && alone});
+    recorder.end_call(
+        {*made.device, made.context, kind.item, made.owner, made.clean && complete && alone, made.site});
   }
-  if (out_of_memory) {
-    recorder.publish(*made.device, occasion::failure, failure_label(made));
-  } else {
-    recorder.publish(*made.device);
+  out_of_memory ? note_refusal(made, *made.device) : recorder.publish(*made.device);
+}
+
+void tracer::note_refusal(const call& made, int device) {
+  const call_kind& kind = *made.kind;
+  events::refused refusal{device,
+                          made.pool,
+                          {kind.item == item::code ? request_kind::code : kind.asks_for, name_of(made),
+                           made.owner, made.site, made.bytes}};
+  failure_facts& facts = refusal.facts;
+  if (made.family != family::pool)
+    facts.kind = made.family == family::pinned ? request_kind::host_block : request_kind::other;
+  if (pools.contains(made.pool)) facts.pool_limit = pools[made.pool].limit;
+  if (kind.item == item::code && kind.wait == wait::queues) {
+    const std::int64_t frame =
+        recorder.driver().stack_frame_of(device, made.context, kind.subject(made.parameters)).value_or(0);
+    const std::int64_t growth =
+        frame * recorder.resident_threads(device) - recorder.account().ledger_of(device).total(item::stack);
+    if (growth > 0) facts.kind = request_kind::stack, facts.bytes = growth;
+  }
+  facts = recorder.publish_failure(refusal, failure_label(made));
+  awaits_recovery = true;
+  if (has_seen_pytorch) ask_pytorch_soon(true);
+  if (!scenarios || facts.kind != request_kind::pool_block) return;
+  // A pool with no limit of its own has the card's.
+  const ledger held = recorder.account().ledger_of(device);
+  const std::int64_t room =
+      (held.total(item::pool) + held.total(item::pool_idle) + facts.card_free) >> 25 << 25;
+  if (facts.card_free >= 0 && (facts.pool_limit == 0 || facts.pool_limit > room))
+    scenarios->set_limit({device, made.pool}, room);
+  scenarios->allocate({device, made.pool}, 0, made.bytes, made.stream);
+}
+
+void tracer::note_stall(const call& made, bool was_first_use, call_queue::clock::duration lasted) {
+  // With its smallest setting and the largest arguments, the launch queue holds 169.
+  constexpr std::int64_t fewest_in_a_full_queue = 150;
+  const call_kind& kind = *made.kind;
+  caller by = current_caller();
+  const std::lock_guard lock(mutex);
+  if (stopped) return;
+  const auto is_pageable = [&](handle address) {
+    return address != 0 && recorder.driver().is_pageable(made.context, address).value_or(false);
+  };
+  std::optional<stall_kind> why;
+  if (queued >= fewest_in_a_full_queue) why = stall_kind::full_queue;
+  if (was_first_use) why = stall_kind::first_launch;
+  if (kind.wait == wait::copies && std::ranges::any_of(kind.copied(made.parameters), is_pageable))
+    why = stall_kind::pageable_copy;
+  if (kind.wait == wait::frees) why = stall_kind::free;
+  if (kind.wait == wait::asked) why = stall_kind::synchronization;
+  if (!why) return;
+  const double seconds = std::chrono::duration<double>(lasted).count();
+  recorder.journal().add(stall{*why, name_of(made), std::move(by.owner), std::move(by.site), 1, seconds,
+                               seconds, recorder.journal().seconds_at(made.start)});
+}
+
+void tracer::take_pytorch_answer(std::string_view text) {
+  std::vector<events::pytorch_asked> answers = parse_pytorch_answer(text);
+  const std::lock_guard lock(mutex);
+  for (events::pytorch_asked& each : answers) {
+    if (stopped || !recorder.knows(each.device)) continue;
+    sort_sites(each.sites);
+    recorder.record(each);
+    if (!queue.is_busy(each.device)) recorder.publish(each.device);
   }
 }
 
@@ -91,15 +171,20 @@ void tracer::end_context(handle context) {
   if (stopped) return;
   if (const auto device = recorder.account().device_of_context(context); device && recorder.knows(*device))
     recorder.publish(*device);
+  if (scenarios) scenarios->flush();
+  recorder.journal().catch_up(true);
   recorder.record(events::context_destroyed{context});
   recorder.driver().wait_until_idle();
 }
 
-void tracer::load_module(handle context, bool refers_to_malloc) {
+void tracer::load_module(handle context, std::string_view code) {
+  constexpr std::string_view symbol("\0malloc\0", 8);
   const std::lock_guard lock(mutex);
   const std::optional<int> device = recorder.account().device_of_context(context);
   if (stopped || !device || !recorder.knows(*device)) return;
-  if (refers_to_malloc) recorder.record(events::heap_wanted{context});
+  if (!recorder.account().wants_heap(context) &&
+      memmem(code.data(), code.size(), symbol.data(), symbol.size()) != nullptr)
+    recorder.record(events::heap_wanted{context});
   if (recorder.account().wants_heap(context) && recorder.read_meter(*device))
     recorder.record(events::module_loaded{context});
 }
@@ -113,11 +198,16 @@ void tracer::fail(const std::string& cause) {
 
 void tracer::sample() {
   const std::lock_guard lock(mutex);
+  if (stopped) return;
+  const bool pytorch_answers = !has_seen_pytorch || ask_pytorch_soon(false);
   for (const int device : recorder.known_devices()) {
-    if (stopped || queue.is_busy(device)) continue;
+    if (queue.is_busy(device)) continue;
+    if (!pytorch_answers) recorder.record(events::pytorch_asked{device});
     recorder.read(device);
     recorder.publish(device);
   }
+  if (scenarios) scenarios->flush();
+  recorder.journal().catch_up(false);
 }
 
 std::vector<ledger> tracer::ledgers(const char* mark, bool last) {
@@ -137,6 +227,8 @@ std::vector<ledger> tracer::ledgers(const char* mark, bool last) {
     }
     all.push_back(recorder.account().ledger_of(device));
   }
+  if (scenarios) scenarios->flush();
+  recorder.journal().catch_up(last);
   stopped = stopped || last;
   return all;
 }

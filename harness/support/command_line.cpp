@@ -42,6 +42,7 @@ void add_command(CLI::App& app, const command& each) {
   for (const option& about : each.options) {
     CLI::Option* added = std::visit(option_adder{parser, about}, about.into);
     added->required(about.required)->envname(about.variable);
+    if (about.count > 0) added->expected(about.count);
     if (!about.needs.empty()) added->needs(parser.get_option(about.needs));
     if (!about.excludes.empty()) added->excludes(parser.get_option(about.excludes));
   }

@@ -25,6 +25,7 @@ struct option {
   std::pair<double, double> range;  // For a number.
   std::string needs, excludes;      // Options declared before this one.
   std::string variable;             // Gives the default.
+  int count = 0;                    // For a list: how many values follow the option, if more than one.
 };
 
 struct command {

@@ -14,11 +14,28 @@
 
 namespace {
 
-constexpr auto names = std::to_array<const char*>(
-    {"invalid", "cuDevicePrimaryCtxRetain", "cuMemAlloc_v2", "cuMemFree_v2", "cuMemAllocAsync_ptsz",
-     "cuMemFreeAsync", "cuStreamCreate", "cuGraphInstantiateWithFlags", "cuLaunchKernel",
-     "cuStreamBeginCapture_v2", "cuStreamEndCapture", "cuMemCreate", "cuMemMap", "cuMemRelease", "cuMemUnmap",
-     "cuDeviceGetDefaultMemPool"});
+constexpr auto names = std::to_array<const char*>({"invalid",
+                                                   "cuDevicePrimaryCtxRetain",
+                                                   "cuMemAlloc_v2",
+                                                   "cuMemFree_v2",
+                                                   "cuMemAllocAsync_ptsz",
+                                                   "cuMemFreeAsync",
+                                                   "cuStreamCreate",
+                                                   "cuGraphInstantiateWithFlags",
+                                                   "cuLaunchKernel",
+                                                   "cuStreamBeginCapture_v2",
+                                                   "cuStreamEndCapture",
+                                                   "cuMemCreate",
+                                                   "cuMemMap",
+                                                   "cuMemRelease",
+                                                   "cuMemUnmap",
+                                                   "cuDeviceGetDefaultMemPool",
+                                                   "cuMemcpyDtoHAsync_v2",
+                                                   "cuStreamSynchronize",
+                                                   "cuMemHostAlloc",
+                                                   "cuMemPoolCreate",
+                                                   "cuMemAllocFromPoolAsync",
+                                                   "cuMemPoolSetAttribute"});
 
 struct gpu {
   std::atomic<long long> own, others, pool, graph_pool, stack;
@@ -28,6 +45,7 @@ std::array<bool, names.size()> enabled;
 CUpti_CallbackFunc callback = nullptr;
 std::atomic<CUdeviceptr> next_address = 1ULL << 40U;
 std::atomic<long long> call_microseconds = 0;
+std::atomic<bool> streams_are_busy = false;
 std::atomic<bool> locked = false;
 std::atomic<bool> slow_answer = false;
 std::atomic<bool> exit_in_meter = false;
@@ -127,6 +145,29 @@ CUdeviceptr fake_pool_alloc(long long bytes, CUstream stream) {
   return address;
 }
 void fake_pool_free(CUdeviceptr address) { call("cuMemFreeAsync", cuMemFreeAsync_params{address}, takes(0)); }
+CUmemoryPool fake_create_pool(long long limit, long long location, long long keep) {
+  auto made = std::bit_cast<CUmemoryPool>(next_address += 1ULL << 32U);
+  CUmemPoolProps properties{CU_MEM_ALLOCATION_TYPE_PINNED};
+  properties.location.type = static_cast<CUmemLocationType>(location);
+  properties.maxSize = limit;
+  call("cuMemPoolCreate", cuMemPoolCreate_params{&made, &properties}, takes(0));
+  call("cuMemPoolSetAttribute", cuMemPoolSetAttribute_params{made, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keep},
+       takes(0));
+  return made;
+}
+CUdeviceptr fake_from_pool(CUmemoryPool pool, long long bytes, long long fails) {
+  CUdeviceptr address = next_address += 1ULL << 32U;
+  call("cuMemAllocFromPoolAsync", cuMemAllocFromPoolAsync_params{&address, static_cast<size_t>(bytes), pool},
+       takes(0), fails != 0 ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS);
+  return address;
+}
+void fake_pin(long long bytes) {
+  auto* address = std::bit_cast<void*>(next_address += 1ULL << 32U);
+  call("cuMemHostAlloc", cuMemHostAlloc_params{&address, static_cast<size_t>(bytes)}, takes(0));
+}
+void fake_copy_to(void* host) { call("cuMemcpyDtoHAsync_v2", cuMemcpyDtoHAsync_v2_params{host}, takes(0)); }
+void fake_synchronize() { call("cuStreamSynchronize", cuStreamSynchronize_params{}, takes(0)); }
+void fake_set_busy(long long is_busy) { streams_are_busy = is_busy != 0; }
 CUdeviceptr fake_vmm(long long bytes) {
   CUmemGenericAllocationHandle made = next_address += 1ULL << 32U;
   CUmemAllocationProp where{};
@@ -196,6 +237,11 @@ CUresult cuDeviceGetGraphMemAttribute(CUdevice index, CUgraphMem_attribute, void
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* to) {
   return answer(to, std::bit_cast<long long>(stream) == 7 ? 1 : 0);
 }
+CUresult cuStreamQuery(CUstream) { return streams_are_busy ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS; }
+// Only the address 1 is pageable.
+CUresult cuPointerGetAttribute(void*, CUpointer_attribute, CUdeviceptr address) {
+  return address == 1 ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+}
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode*) { return CUDA_SUCCESS; }
 
 // CUPTI
@@ -205,6 +251,15 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc function,
   callback = function;
   return CUPTI_SUCCESS;
 }
+#if CUDA_VERSION >= 13000
+CUptiResult cuptiSubscribe_v2(CUpti_SubscriberHandle* subscriber, CUpti_CallbackFunc function, void* data,
+                              CUpti_SubscriberParams* names) {
+  if (names->structSize != CUpti_SubscriberParams_STRUCT_SIZE) std::abort();
+  std::strncpy(names->oldSubscriberName, is("FAKE_CUPTI", "taken") ? "Fake Profiler" : "",
+               names->oldSubscriberSize);
+  return cuptiSubscribe(subscriber, function, data);
+}
+#endif
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain, uint32_t id, const char** name) {
   if (id >= names.size()) return CUPTI_ERROR_INVALID_PARAMETER;
   *name = names.at(id);
@@ -232,7 +287,8 @@ int nvmlDeviceGetHandleByPciBusId_v2(const char* address, gpu** found) {
   return *found = &gpus.at(*address - '0'), 0;
 }
 int nvmlDeviceGetMemoryInfo(gpu* which, long long* total_free_used) {
-  return total_free_used[2] = which->own + which->others, 0;
+  total_free_used[2] = which->own + which->others;
+  return total_free_used[1] = (2000LL << 20) - total_free_used[2], 0;
 }
 int nvmlDeviceGetComputeRunningProcesses_v2(gpu* which, unsigned* count, process* list) {
   if (in_callback && exit_in_meter.exchange(false)) std::exit(7);

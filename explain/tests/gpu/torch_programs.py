@@ -1,6 +1,7 @@
 """PyTorch programs for tests/test_explain_gpu.py. Each prints the memory that PyTorch has reserved."""
 
 import contextlib
+import os
 import signal
 import sys
 
@@ -35,6 +36,38 @@ def killed():
         torch.empty(1 << 40, dtype=torch.uint8, device="cuda")
     torch.empty(100 << 20, dtype=torch.uint8, device="cuda")
     signal.raise_signal(signal.SIGKILL)
+
+
+def cache():
+    """The cache has the card when cuBLAS, which is not PyTorch, wants its workspace."""
+    small = torch.ones(8, 8, device="cuda")
+    small + small
+    torch.empty(torch.cuda.mem_get_info()[0] - (24 << 20), dtype=torch.uint8, device="cuda")
+    return small @ small
+
+
+def training():
+    """Without MARKS it makes none until its end, as an unmodified program would not."""
+    model = torch.nn.Sequential(
+        torch.nn.Linear(1024, 4096), torch.nn.ReLU(), torch.nn.Linear(4096, 1024)
+    ).cuda()
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    batch = torch.randn(4096, 1024).pin_memory()
+    history, totals = [], torch.zeros(16)
+    for step in range(200):
+        if step == 10 and "MARKS" in os.environ:
+            cumemlab.mark("warm")
+        inputs = batch.to("cuda", non_blocking=True)
+        outputs = model(inputs)
+        loss = (outputs - inputs).square().mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        history.append(outputs.detach()[:1024].clone())  # The leak.
+        totals.copy_(outputs.detach()[0, :16], non_blocking=True)  # The stall.
+    if "MARKS" in os.environ:
+        cumemlab.mark("trained")
+    return history
 
 
 held = globals()[sys.argv[1]]()

@@ -1,0 +1,180 @@
+// Call sites, stalls, and each GPU's total.
+
+#include <algorithm>
+#include <set>
+
+#include "command/ledger_document.hpp"
+
+namespace cumemlab {
+namespace {
+
+using explain::site_row;
+using explain::stall_kind;
+
+constexpr std::size_t most_lines = 15;
+
+// A site that PyTorch's tensors have is marked by an owner of its own.
+constexpr const char* tensors_owner = "PyTorch's tensors";
+
+void add_site_table(document& content, const std::string& title, const std::vector<site_row>& sites) {
+  if (sites.empty()) return;
+  table made{{title, "library", right_aligned("MiB"), "call site"}};
+  for (const site_row& each : sites)
+    made.rows.push_back({{each.owner == tensors_owner ? "" : describe(each.item).name},
+                         {each.owner},
+                         mebibytes(each.bytes),
+                         {each.site}});
+  content.emplace_back(made);
+}
+
+void add_stall_table(document& content, std::vector<explain::stall> stalls, bool are_asked, bool in_full) {
+  std::erase_if(stalls, [&](const explain::stall& each) {
+    return (each.kind == stall_kind::synchronization) != are_asked;
+  });
+  if (stalls.empty())
+    return void(content.emplace_back(paragraph{are_asked ? "No explicit synchronization took 0.1 ms."
+                                                         : "No call blocked unasked for 0.1 ms."}));
+  std::ranges::stable_sort(stalls, std::greater{}, &explain::stall::seconds);
+  table made{{are_asked ? "explicit synchronizations" : "blocked unasked", right_aligned("count"),
+              right_aligned("ms"), right_aligned("longest"), "call site"}};
+  if (!are_asked) made.columns.insert(made.columns.end() - 1, "phenomenon");
+  for (const explain::stall& each : stalls) {
+    if (!in_full && made.rows.size() == most_lines) {
+      made.rows.push_back(
+          {{fmt::format("{} shorter", stalls.size() - most_lines)}, {}, {}, {}, {"(--sites shows all)"}});
+      made.rows.back().resize(made.columns.size());
+      break;
+    }
+    std::vector<cell>& line =
+        made.rows.emplace_back(std::vector<cell>{{each.call},
+                                                 {right_aligned(std::to_string(each.count))},
+                                                 {right_aligned(fmt::format("{:.1f}", each.seconds * 1000))},
+                                                 {right_aligned(fmt::format("{:.1f}", each.longest * 1000))},
+                                                 {each.site}});
+    if (!are_asked) line.insert(line.end() - 1, {phenomenon_of(each.kind)});
+  }
+  content.emplace_back(made);
+}
+
+}  // namespace
+
+std::string phenomenon_of(stall_kind kind) {
+  return std::array{"implicit_sync", "pageable_copy_stall", "lazy_load_stall", "launch_queue", ""}.at(
+      static_cast<std::size_t>(kind));
+}
+
+std::string remedy_for(stall_kind kind) {
+  return std::array{
+      "a free waits for the whole GPU, so keep the block or use cudaFreeAsync; in PyTorch, leave the cache "
+      "alone",
+      "copy through pinned memory; in PyTorch, pin_memory=True with non_blocking=True",
+      "use each kernel once before the work that matters",
+      "the host is a full queue ahead, which matters only if this thread has other work", ""}
+      .at(static_cast<std::size_t>(kind));
+}
+
+std::optional<std::pair<const explain::snapshot*, const explain::snapshot*>> marks_compared(
+    const explain::history& process, int device, const ledger_view& view) {
+  const std::vector<const explain::snapshot*> marks = moments_of(process, device, explain::occasion::mark);
+  const auto is_named = [&](std::size_t place) {
+    return [&view, place](const explain::snapshot* each) {
+      return view.between.empty() || each->label == view.between.at(place);
+    };
+  };
+  const auto first = std::ranges::find_if(marks, is_named(0));
+  const auto last = std::find_if(marks.rbegin(), marks.rend(), is_named(1));
+  if (first == marks.end() || last == marks.rend() || *first == *last) return std::nullopt;
+  return std::pair(*first, *last);
+}
+
+std::vector<site_row> site_growth(const explain::ledger& before, const explain::ledger& after) {
+  const auto knows_tensors = [](const explain::ledger& held) {
+    return !held.tensor_sites.empty() || held.tensors == 0 || held.allocated_by(explain::pytorch) == 0;
+  };
+  const bool by_tensor = knows_tensors(before) && knows_tensors(after) &&
+                         !(before.tensor_sites.empty() && after.tensor_sites.empty());
+  std::map<std::tuple<explain::item, std::string, std::string>, std::int64_t> changes;
+  for (const auto& [held, sign] : {std::pair(&before, -1), std::pair(&after, 1)}) {
+    for (const site_row& each : held->sites) {
+      const bool is_cache = each.owner == explain::pytorch &&
+                            (each.item == explain::item::plain || each.item == explain::item::vmm);
+      if (!by_tensor || !is_cache) changes[{each.item, each.owner, each.site}] += sign * each.bytes;
+    }
+    for (const site_row& each : held->tensor_sites)
+      changes[{each.item, tensors_owner, each.site}] += by_tensor ? sign * each.bytes : 0;
+  }
+  std::vector<site_row> grown;
+  for (const auto& [key, bytes] : changes) {
+    if (bytes != 0) grown.push_back({std::get<0>(key), std::get<1>(key), std::get<2>(key), bytes});
+  }
+  std::ranges::stable_sort(grown, std::greater{}, &site_row::bytes);
+  return grown;
+}
+
+void add_sites(document& content, const explain::history& process, int device, const ledger_view& view) {
+  const auto marks = marks_compared(process, device, view);
+  if (marks)
+    add_site_table(content, fmt::format("from {} to {}", marks->first->label, marks->second->label),
+                   site_growth(marks->first->ledger, marks->second->ledger));
+  if (!view.between.empty() && !marks)
+    content.emplace_back(
+        paragraph{fmt::format("It lacks one of the marks {} and {}.", view.between[0], view.between[1]),
+                  tone::warning});
+  if (!view.sites) return;
+  const explain::ledger& peak = peak_of(process, device).ledger;
+  if (peak.sites.empty())
+    content.emplace_back(paragraph{"This journal has no call sites; a new run would have them."});
+  const auto add_moment = [&](const char* title, const explain::ledger& held) {
+    std::vector<site_row> sites = held.sites;
+    std::ranges::stable_sort(sites, {}, [](const site_row& each) { return std::tie(each.item, each.owner); });
+    for (const site_row& each : held.tensor_sites)
+      sites.push_back({each.item, tensors_owner, each.site, each.bytes});
+    add_site_table(content, title, sites);
+  };
+  add_moment("at the peak", peak);
+  if (const auto failed = last_failure_of(process, device); failed && failed->at->ledger.sites != peak.sites)
+    add_moment("at the failure", failed->at->ledger);
+  if (const explain::ledger& end = end_of(process, device).ledger;
+      end.sites != peak.sites || end.tensor_sites != peak.tensor_sites)
+    add_moment("at the end", end);
+}
+
+void add_stalls(document& content, const std::vector<explain::stall>& stalls, bool in_full) {
+  for (const bool are_asked : {false, true}) add_stall_table(content, stalls, are_asked, in_full);
+}
+
+void add_gpu_totals(document& content, const std::vector<explain::history>& processes) {
+  struct total {
+    std::string name;
+    std::vector<std::string> processes;
+    std::int64_t peak = 0, end = 0;
+  };
+  std::vector<total> totals;
+  std::map<std::string, std::size_t> places;
+  std::size_t ledgers = 0;
+  for (const explain::history& process : processes) {
+    for (const int device : devices_in(process)) {
+      const explain::ledger& end = end_of(process, device).ledger;
+      const std::string name = fmt::format("GPU {}, {}", device, end.gpu);
+      const auto [place, is_new] = places.try_emplace(end.card.empty() ? name : end.card, totals.size());
+      total& sum = is_new ? totals.emplace_back(total{name}) : totals[place->second];
+      sum.processes.push_back(process.rank.empty() ? fmt::format("process {}", process.pid)
+                                                   : "rank " + process.rank);
+      // A device-wide meter has the others' memory in it already.
+      sum.peak = end.device_wide ? std::max(sum.peak, peak_of(process, device).ledger.meter)
+                                 : sum.peak + peak_of(process, device).ledger.meter;
+      sum.end = end.device_wide ? std::max(sum.end, end.meter) : sum.end + end.meter;
+      ++ledgers;
+    }
+  }
+  if (ledgers < 2 || processes.size() < 2) return;
+  table made{{"MiB", right_aligned("peaks"), right_aligned("ends"), "of"}};
+  for (const total& each : totals)
+    made.rows.push_back({{each.name}, mebibytes(each.peak), mebibytes(each.end), {joined(each.processes)}});
+  content.insert(
+      content.end(),
+      {heading{2, "cumemlab: each GPU's total over its processes, whose peaks need not have come together"},
+       made});
+}
+
+}  // namespace cumemlab

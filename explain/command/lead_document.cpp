@@ -1,0 +1,191 @@
+#include <algorithm>
+
+#include "command/ledger_document.hpp"
+#include "corpus/value.hpp"
+
+namespace cumemlab {
+namespace {
+
+using explain::item;
+
+using amounts = std::map<std::string, std::int64_t>;
+
+// "a 3 MiB, b 2 MiB", of the largest few.
+std::string largest_of(const amounts& all, std::string_view separator) {
+  std::vector<std::pair<std::string, std::int64_t>> sorted(all.begin(), all.end());
+  std::ranges::stable_sort(sorted, std::greater{}, [](const auto& each) { return each.second; });
+  std::vector<std::string> parts;
+  for (const auto& [name, bytes] : sorted) {
+    if (parts.empty() || (parts.size() < 5 && bytes >= 1 << 20))
+      parts.push_back(fmt::format("{} {}", name, size_text(bytes)));
+  }
+  return joined(parts, separator);
+}
+
+// Of the context, only a stack that has grown comes back. JAX has no call that gives its memory back.
+std::string winnings(const explain::history& process, int device, const explain::advice_by_item& advised) {
+  const explain::ledger& held = end_of(process, device).ledger;
+  amounts by_remedy;
+  for (const explain::row& each : held.rows) {
+    if (std::string_view(describe(each.item).section) != "allocations" || library_name(each.owner) == "JAX")
+      continue;
+    const std::string remedy = advice_for(each.item, each.owner, advised).freed_by;
+    by_remedy[remedy.empty() ? describe(each.item).name : remedy] += each.bytes;
+  }
+  if (held.tensors >= 0) {
+    const std::int64_t cache = held.allocated_by(explain::pytorch) - held.tensors;
+    by_remedy[advice_for(item::plain, explain::pytorch, advised).freed_by] -= cache;
+    by_remedy["torch.cuda.empty_cache() alone, at most"] = cache;
+  }
+  const auto first = std::ranges::find_if(process.snapshots, [&](const explain::snapshot& each) {
+    return each.ledger.device == device && each.ledger.total(item::stack) > 0;
+  });
+  if (first != process.snapshots.end())
+    by_remedy[advice_for(item::stack, "", advised).freed_by] +=
+        held.total(item::stack) - first->ledger.total(item::stack);
+  std::erase_if(by_remedy, [](const auto& each) { return each.second <= 0; });
+  std::int64_t total = 0;
+  for (const auto& [remedy, bytes] : by_remedy) total += bytes;
+  if (total == 0)
+    return fmt::format("nothing of the {} held at the end, without ending the process.",
+                       size_text(held.meter));
+  return fmt::format("{} of the {} held at the end, without ending the process: {}.", size_text(total),
+                     size_text(held.meter), largest_of(by_remedy, "; "));
+}
+
+void add_line(table& lines, const std::string& label, const std::string& text) {
+  lines.rows.push_back({{label, tone::faint}, {text}});
+}
+
+void add_worst_stall(table& lines, const saved_run& run) {
+  const explain::stall* worst = nullptr;
+  // Every program loads its kernels once, so any other stall is the better lead.
+  const auto weight = [](const explain::stall& each) {
+    return std::pair(each.kind != explain::stall_kind::first_launch && each.seconds > 0.01, each.seconds);
+  };
+  for (const explain::history& process : run.processes) {
+    if (!process.stalls) continue;
+    for (const explain::stall& each : *process.stalls) {
+      if (each.kind != explain::stall_kind::synchronization &&
+          (worst == nullptr || weight(each) > weight(*worst)))
+        worst = &each;
+    }
+  }
+  if (worst == nullptr) return;
+  add_line(lines, "Stalled",
+           fmt::format("{:.3g} s in {} of {} at {} ({}): {}.", worst->seconds, counted(worst->count, "call"),
+                       worst->call, worst->site, phenomenon_of(worst->kind), remedy_for(worst->kind)));
+}
+
+table usual_lines(const saved_run& run, const explain::history& process, const explain::ledger& peak,
+                  const ledger_view& view) {
+  table lines;
+  add_worst_stall(lines, run);
+  if (const auto marks = marks_compared(process, peak.device, view)) {
+    const std::vector<explain::site_row> grown = site_growth(marks->first->ledger, marks->second->ledger);
+    if (!grown.empty() && grown[0].bytes > 0)
+      add_line(lines, "Grew most",
+               fmt::format("{}, by {} from \"{}\" to \"{}\".", grown[0].site, size_text(grown[0].bytes),
+                           marks->first->label, marks->second->label));
+  }
+  std::vector<explain::site_row> sites = site_growth({}, peak);
+  std::erase_if(sites, [](const explain::site_row& each) { return each.item == item::base; });
+  if (!sites.empty())
+    add_line(lines, "Took most",
+             fmt::format("{}, with {} of the peak.{}", sites[0].site, size_text(sites[0].bytes),
+                         view.sites ? "" : " --sites shows every line."));
+  add_line(lines, "To win back", winnings(process, peak.device, view.advised));
+  return lines;
+}
+
+}  // namespace
+
+std::string size_text(std::int64_t bytes) {
+  if (std::abs(bytes) >= 10LL << 30) return fmt::format("{:.1f} GiB", static_cast<double>(bytes) / (1 << 30));
+  return std::abs(bytes) < 1024 ? format_size(bytes) : rounded_size(bytes);
+}
+
+std::string holders_in(const explain::ledger& held) {
+  amounts all;
+  for (const explain::row& each : held.rows) {
+    const bool is_context = std::string_view(describe(each.item).section) == "context";
+    all[!each.owner.empty()            ? library_name(each.owner)
+        : is_context                   ? "the context"
+        : each.item == item::pool_idle ? "unused in pools"
+                                       : describe(each.item).name] += each.bytes;
+  }
+  const std::string split =
+      held.tensors < 0
+          ? ""
+          : fmt::format("; PyTorch has {} in tensors and {} in its cache", size_text(held.tensors),
+                        size_text(held.allocated_by(explain::pytorch) - held.tensors));
+  return largest_of(all, ", ") + split;
+}
+
+explain::advice advice_for(item which, const std::string& owner, const explain::advice_by_item& advised) {
+  const bool is_block =
+      which == item::plain || which == item::rounding || which == item::pool || which == item::vmm;
+  auto found = is_block && !owner.empty() ? advised.find("library " + library_name(owner)) : advised.end();
+  if (found == advised.end()) found = advised.find(describe(which).name);
+  return found == advised.end() ? explain::advice{} : found->second;
+}
+
+std::pair<const explain::history*, const explain::snapshot*> highest_peak(const saved_run& run) {
+  std::pair<const explain::history*, const explain::snapshot*> highest{};
+  for (const explain::history& process : run.processes) {
+    for (const int device : devices_in(process)) {
+      const explain::snapshot& peak = peak_of(process, device);
+      if (highest.second == nullptr || peak.ledger.meter > highest.second->ledger.meter)
+        highest = {&process, &peak};
+    }
+  }
+  return highest;
+}
+
+document lead_document(const saved_run& run, const ledger_view& view) {
+  constexpr std::size_t most_failures = 3;
+  document content;
+  for (const auto* sentences : {&run.losses, &run.damage}) {
+    for (const std::string& each : *sentences)
+      content.emplace_back(paragraph{"cumemlab: " + each + ".", tone::bad});
+  }
+  const auto [highest, peak] = highest_peak(run);
+  if (peak == nullptr) return content;
+
+  std::size_t failures = 0;
+  for (const explain::history& process : run.processes) {
+    for (const int device : devices_in(process)) {
+      const std::optional<last_failure> failed = last_failure_of(process, device);
+      if (!failed || failed->is_recovered || ++failures > most_failures) continue;
+      const failure_words words = words_for(*failed);
+      table lines;
+      add_line(lines, "Cause", words.cause);
+      add_line(lines, "What to do", words.remedy);
+      add_line(lines, "Held by", words.holders);
+      content.insert(content.end(), {heading{2, fmt::format("cumemlab: {} ran out of memory on GPU {}: {}",
+                                                            name_of(process), device, words.request)},
+                                     lines});
+    }
+  }
+  if (failures > most_failures)
+    content.emplace_back(
+        paragraph{fmt::format("{} more ran out; their ledgers say why.", failures - most_failures)});
+
+  const std::int64_t bytes = peak->ledger.meter;
+  const std::string budget = !view.budget ? ""
+                             : bytes > *view.budget
+                                 ? fmt::format(", {} over the budget of {},", size_text(bytes - *view.budget),
+                                               size_text(*view.budget))
+                             : run.losses.empty() && run.damage.empty()
+                                 ? fmt::format(", within the budget of {},", size_text(*view.budget))
+                                 : "";
+  if (failures > 0 && !view.budget) return content;
+  content.insert(content.end(),
+                 {heading{2, fmt::format("cumemlab: the peak was {}{}{} in {} on GPU {}: {}",
+                                         run.losses.empty() ? "" : "at least ", size_text(bytes), budget,
+                                         name_of(*highest), peak->ledger.device, holders_in(peak->ledger))},
+                  usual_lines(run, *highest, peak->ledger, view)});
+  return content;
+}
+
+}  // namespace cumemlab

@@ -1,0 +1,136 @@
+#include "command/run_output.hpp"
+
+#include "accounting/json_forms.hpp"
+#include "support/console.hpp"
+#include "support/file_io.hpp"
+#include "support/json_writer.hpp"
+
+namespace cumemlab {
+namespace {
+
+// Chrome's trace format: a counter for each GPU, an instant for each mark and failure, and the longest stall
+// of each site. Each process has its own clock, from when it started CUDA.
+std::string perfetto_trace(const saved_run& run) {
+  json events = json::array();
+  int number = 0;
+  for (const explain::history& process : run.processes) {
+    const auto add = [&](const char* phase, const std::string& name, double seconds,
+                         const json& details) -> json& {
+      return events.emplace_back(json{{"ph", phase},
+                                      {"name", name},
+                                      {"pid", number},
+                                      {"tid", number},
+                                      {"ts", seconds * 1e6},
+                                      {"args", details}});
+    };
+    ++number;
+    add("M", "process_name", 0, {{"name", name_of(process)}});
+    std::map<int, json> counters;
+    for (const explain::snapshot& each : process.snapshots) {
+      json& values = counters[each.ledger.device];
+      for (json& value : values) value = 0;
+      values["meter"] = static_cast<double>(each.ledger.meter) / (1 << 20);
+      for (const explain::row& one : each.ledger.rows)
+        values[std::string(trimmed(describe(one.item).name + (" " + library_name(one.owner))))] =
+            static_cast<double>(one.bytes) / (1 << 20);
+      add("C", fmt::format("GPU {} MiB", each.ledger.device), each.seconds, values);
+      if (each.occasion != explain::occasion::change)
+        add("i", (each.occasion == explain::occasion::failure ? "out of memory: " : "") + each.label,
+            each.seconds, json::object())["s"] = "p";
+    }
+    for (const explain::stall& each : process.stalls.value_or(std::vector<explain::stall>{}))
+      add("X", each.call, each.longest_at,
+          {{"site", each.site}, {"phenomenon", phenomenon_of(each.kind)}, {"count", each.count}})["dur"] =
+          each.longest * 1e6;
+  }
+  return json{{"traceEvents", events}}.dump(-1, ' ', true, json::error_handler_t::replace) + "\n";
+}
+
+// Empty if it cannot be drawn.
+std::string draw_timeline(const installation& installed, const fs::path& folder) try {
+  draw(installed, find_python(installed), {"--timeline", fs::absolute(folder / "timeline.json")});
+  return read_text_file(folder / "timeline.svg");
+} catch (const std::runtime_error& error) {
+  tell(fmt::format("No plot: {}. Then run: cumemlab explain --show {}", error.what(),
+                   shell_word(folder.string())));
+  return "";
+}
+
+}  // namespace
+
+std::string run_json(const saved_run& run, const ledger_view& view) {
+  json whole = json::parse(explain::timeline_text(run.processes, view.advised));
+  whole["losses"] = run.losses;
+  for (const std::string& each : run.damage) whole["losses"].push_back(each);
+  whole["failures"] = json::array();
+  for (const explain::history& process : run.processes) {
+    for (const int device : devices_in(process)) {
+      const std::optional<last_failure> failed = last_failure_of(process, device);
+      if (!failed) continue;
+      const failure_words words = words_for(*failed);
+      whole["failures"].push_back({{"pid", process.pid},
+                                   {"device", device},
+                                   {"seconds", failed->at->seconds},
+                                   {"bytes", failed->facts.bytes},
+                                   {"recovered", failed->is_recovered},
+                                   {"cause", words.phenomenon},
+                                   {"request", words.request},
+                                   {"explanation", words.cause},
+                                   {"remedy", words.remedy}});
+    }
+  }
+  return whole.dump(-1, ' ', true, json::error_handler_t::replace) + "\n";
+}
+
+std::string run_csv(const saved_run& run, const ledger_view& view) {
+  std::string text = "pid,program,rank,device,gpu,moment,label,seconds,item,owner,site,bytes\n";
+  for (const explain::history& process : run.processes) {
+    const auto add = [&](const char* moment, const explain::snapshot& at) {
+      const auto line = [&](const explain::row& in, const std::string& site, std::int64_t bytes) {
+        text += csv_row({std::to_string(process.pid), process.program, process.rank,
+                         std::to_string(at.ledger.device), at.ledger.gpu, moment, at.label,
+                         fmt::to_string(at.seconds), describe(in.item).name, library_name(in.owner), site,
+                         std::to_string(bytes)});
+      };
+      for (const explain::row& each : at.ledger.rows) {
+        std::int64_t rest = each.bytes;
+        for (const explain::site_row& one : at.ledger.sites) {
+          if (view.sites && one.item == each.item && one.owner == each.owner)
+            line(each, one.site, one.bytes), rest -= one.bytes;
+        }
+        if (rest != 0 || each.bytes == 0) line(each, "", rest);
+      }
+    };
+    for (const int device : devices_in(process)) {
+      add("peak", peak_of(process, device));
+      add("end", end_of(process, device));
+      for (const explain::snapshot* each : moments_of(process, device, explain::occasion::mark))
+        add("mark", *each);
+      for (const explain::snapshot* each : moments_of(process, device, explain::occasion::failure))
+        add("failure", *each);
+    }
+  }
+  return text;
+}
+
+void save_run_files(const installation& installed, const saved_run& run, const ledger_view& view,
+                    const fs::path& folder) try {
+  if (highest_peak(run).first == nullptr) return;
+  write_file(folder / "timeline.json", run_json(run, view));
+  write_file(folder / "trace.json", perfetto_trace(run));
+  ledger_view in_full = view;
+  in_full.sites = true;
+  document content = ledger_document(run, in_full);
+  const std::string plot = draw_timeline(installed, folder);
+  if (!plot.empty())
+    content.insert(content.begin() + std::ssize(lead_document(run, in_full)),
+                   image{"Memory over time", "timeline.svg"});
+  write_file(folder / "index.html",
+             render_html("Where the GPU's memory went", content, {{"timeline.svg", plot}}));
+  tell(fmt::format("\nPage: {}\nTimeline: {}, and for Perfetto {}", (folder / "index.html").string(),
+                   (folder / "timeline.json").string(), (folder / "trace.json").string()));
+} catch (const measurement_error& error) {
+  tell(fmt::format("\nThe page and the timeline were not saved: {}.", error.what()));
+}
+
+}  // namespace cumemlab

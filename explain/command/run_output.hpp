@@ -1,0 +1,22 @@
+#pragma once
+
+#include "command/ledger_document.hpp"
+#include "corpus/installation.hpp"
+#include "support/command_line.hpp"
+
+namespace cumemlab {
+
+// The timeline, with the diagnoses and the losses.
+std::string run_json(const saved_run& run, const ledger_view& view);
+// A line for each row at each peak, end, mark and failure; with the view's sites, for each site.
+std::string run_csv(const saved_run& run, const ledger_view& view);
+
+// Writes the timeline, its plot, a trace for Perfetto and the page, and tells where. What cannot be written
+// is told too.
+void save_run_files(const installation& installed, const saved_run& run, const ledger_view& view,
+                    const fs::path& folder);
+
+// Returns whether they differ.
+bool print_difference(const saved_run& before, const saved_run& after, output_format format);
+
+}  // namespace cumemlab

@@ -1,0 +1,113 @@
+"""Reads the folder of `cumemlab explain -o`."""
+
+import contextlib
+import json
+import os
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ._ledger import Ledger, ledger_from
+
+_JOURNAL_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    seconds: float
+    device: int
+    occasion: str  # "change", "mark" or "failure".
+    label: str
+    ledger: Ledger
+
+
+def _height(held: Ledger) -> tuple[int, int, int]:
+    """As the command chooses a peak."""
+    idle = sum(
+        abs(held.total(item=each)) for each in ("unexplained", "pool_idle", "graph_pool_idle", "rounding")
+    )
+    return held.total(), -idle, -1 if held.tensors is None else held.tensors
+
+
+@dataclass(frozen=True)
+class Process:
+    """Each ledger is of one GPU: by default, the one with the highest peak."""
+
+    pid: int
+    program: str
+    rank: str | None
+    notes: tuple[str, ...]
+    snapshots: tuple[Snapshot, ...]
+    stalls: tuple[dict[str, Any], ...]
+
+    def _on(self, device: int | None) -> list[Snapshot]:
+        if device is None and self.snapshots:
+            device = max(self.snapshots, key=lambda each: each.ledger.total()).device
+        return [each for each in self.snapshots if each.device == device]
+
+    def peak(self, device: int | None = None) -> Ledger:
+        return max((each.ledger for each in self._on(device)), key=_height, default=Ledger(()))
+
+    def end(self, device: int | None = None) -> Ledger:
+        """The last with a context."""
+        ledgers = [each.ledger for each in reversed(self._on(device))]
+        return max(ledgers, key=lambda each: each.total(item="observer") > 0, default=Ledger(()))
+
+    def marks(self, device: int | None = None) -> dict[str, Ledger]:
+        """The last of each name."""
+        return {each.label: each.ledger for each in self._on(device) if each.occasion == "mark"}
+
+
+@dataclass(frozen=True)
+class Run:
+    processes: tuple[Process, ...]
+
+    def peak(self) -> Ledger:
+        """The highest of any process on any GPU."""
+        return max((each.peak() for each in self.processes), key=Ledger.total, default=Ledger(()))
+
+
+def _process(path: Path) -> Process:
+    *whole, last = path.read_text(encoding="utf-8-sig").split("\n")
+    try:
+        heading, *lines = [json.loads(line) for line in whole if line.strip()] or [json.loads(last)]
+        with contextlib.suppress(ValueError):  # A killed process can leave its last line cut short.
+            lines += [json.loads(last)] if whole else []
+        if heading["journal_format"] != _JOURNAL_FORMAT:
+            raise ValueError(f"this cumemlab reads format {_JOURNAL_FORMAT}, not {heading['journal_format']}")
+        snapshots = tuple(
+            Snapshot(
+                each["seconds"],
+                each["ledger"]["device"],
+                each["occasion"],
+                each["label"],
+                ledger_from([each["ledger"]]),
+            )
+            for each in lines
+        )
+        stalls = [[], *(each["stalls"] for each in (heading, *lines) if "stalls" in each)][-1]
+        return Process(
+            heading["pid"],
+            heading["program"],
+            heading.get("rank"),
+            tuple(heading["notes"]),
+            snapshots,
+            tuple(stalls),
+        )
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError(f"{path}: not a whole journal: {error!r}") from error
+
+
+def load(folder: str | os.PathLike[str]) -> Run:
+    """Raises ValueError for a folder with no run or a damaged journal, and warns of what was lost."""
+    journals = sorted(Path(folder).glob("process-*.jsonl"))
+    lost = [*Path(folder).glob("process-*.lost"), *(each for each in journals if each.stat().st_size == 0)]
+    if not journals and not lost:
+        raise ValueError(f"{folder}: no explained process wrote here")
+    for each in lost:
+        warnings.warn(
+            f"the journal of {each.stem} could not be written whole, so its ledger is incomplete",
+            stacklevel=2,
+        )
+    return Run(tuple(_process(each) for each in journals if each not in lost))

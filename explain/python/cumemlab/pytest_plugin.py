@@ -1,0 +1,50 @@
+"""`@pytest.mark.gpu_budget("2 GiB")` fails a test during which the process held more than that on a GPU."""
+
+import contextlib
+import re
+from collections.abc import Generator
+
+import pytest
+
+from ._running import NotExplainedError, ledger, take_peak
+
+_SHIFTS = {"": 0, "b": 0, "bytes": 0, "kib": 10, "mib": 20, "gib": 30, "tib": 40}
+
+
+def _bytes_in(size: object) -> int:
+    parts = re.fullmatch(r"\s*(\d+\.?\d*)\s*([a-z]*)\s*", str(size).lower())
+    if not parts or parts[2] not in _SHIFTS:
+        pytest.fail(
+            f'gpu_budget takes bytes or a size such as "2 GiB", not {size!r}; GB and MB are ambiguous',
+            pytrace=False,
+        )
+    return int(float(parts[1]) * (1 << _SHIFTS[parts[2]]))
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "gpu_budget(size, growth=False): the most GPU memory, under `cumemlab explain -- pytest`"
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    marker = item.get_closest_marker("gpu_budget")
+    if marker is None:
+        return (yield)
+    budget = _bytes_in(marker.args[0] if marker.args else marker.kwargs.get("size"))
+    start = 0
+    with contextlib.suppress(NotExplainedError):
+        ledger()
+        take_peak()
+        start = take_peak() if marker.kwargs.get("growth") else 0
+    yield
+    try:
+        end, peak = ledger(), take_peak() - start
+    except NotExplainedError as error:
+        pytest.skip(f"it passed, but its gpu_budget was not checked: {error}")
+    if peak > budget:
+        what = "GPU memory grew by" if start else "The peak on the GPU was"
+        sizes = f"{peak / 2**20:,.1f} MiB, over the budget of {budget / 2**20:,.1f} MiB"
+        pytest.fail(f"{what} {sizes}. At its end:\n{end}", pytrace=False)
+    return None

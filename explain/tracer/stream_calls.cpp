@@ -1,0 +1,102 @@
+// The calls that take no memory, but order work or can block their thread.
+
+#include "tracer/call_parameters.hpp"
+
+namespace cumemlab::explain {
+namespace {
+
+void after_synchronizing(tracer& in, const call& made) {
+  if (in.has_used_pools && made.device && in.recorder.knows(*made.device))
+    in.recorder.record(events::synchronized{*made.device});
+}
+
+void context_synchronized(tracer& in, call& made) {
+  after_synchronizing(in, made);
+  in.queued = 0;
+  if (in.scenarios) in.scenarios->synchronize(std::nullopt);
+}
+
+void stream_synchronized(tracer& in, call& made) {
+  after_synchronizing(in, made);
+  // Only the one stream has been emptied, and with others the count is an upper bound.
+  if (in.stream_devices.size() <= 1) in.queued = 0;
+  if (in.scenarios)
+    in.scenarios->synchronize(stream_of(made, parameters_of<cuStreamSynchronize_params>(made).hStream));
+}
+
+void event_synchronized(tracer& in, call& made) {
+  if (in.scenarios)
+    in.scenarios->synchronize_event(subject<&cuEventSynchronize_params::hEvent>(made.parameters));
+}
+
+template <typename Parameters, void (scenario_writer::*write)(handle, handle), bool event_first>
+constexpr call_kind orders(std::string_view name) {
+  return {.name = name,
+          .succeeded =
+              [](tracer& in, call& made) {
+                const auto& given = parameters_of<Parameters>(made);
+                const handle event = handle_of(given.hEvent);
+                const handle stream = stream_of(made, given.hStream);
+                if (in.scenarios && in.captures.empty())
+                  (*in.scenarios.*write)(event_first ? event : stream, event_first ? stream : event);
+              },
+          .wait = wait::queues,
+          .only_to_record = true};
+}
+
+template <auto... members>
+constexpr call_kind copies(std::string_view name) {
+  return {.name = name, .wait = wait::copies, .copied = [](const void* parameters) {
+            return std::array<handle, 2>{member_of(parameters, members)...};
+          }};
+}
+
+template <typename Parameters>
+constexpr call_kind copies_rows(std::string_view name) {
+  return {
+      .name = name, .wait = wait::copies, .copied = [](const void* parameters) {
+        const auto* copy = static_cast<const Parameters*>(parameters)->pCopy;
+        const auto address = [](CUmemorytype type, const void* host, CUdeviceptr unified) -> handle {
+          return type == CU_MEMORYTYPE_HOST ? handle_of(host) : type == CU_MEMORYTYPE_UNIFIED ? unified : 0;
+        };
+        if (copy == nullptr) return std::array<handle, 2>{};
+        return std::array{address(copy->srcMemoryType, copy->srcHost, copy->srcDevice),
+                          address(copy->dstMemoryType, copy->dstHost, copy->dstDevice)};
+      }};
+}
+
+constexpr call_kind stream_kinds[] = {
+    {.name = "cuCtxSynchronize", .succeeded = context_synchronized, .wait = wait::asked},
+#if CUDA_VERSION >= 13000
+    {.name = "cuCtxSynchronize_v2", .succeeded = context_synchronized, .wait = wait::asked},
+#endif
+    {.name = "cuStreamSynchronize", .succeeded = stream_synchronized, .wait = wait::asked},
+    {.name = "cuEventSynchronize",
+     .succeeded = event_synchronized,
+     .wait = wait::asked,
+     .only_to_record = true},
+    orders<cuEventRecord_params, &scenario_writer::record_event, true>("cuEventRecord"),
+    orders<cuEventRecordWithFlags_params, &scenario_writer::record_event, true>("cuEventRecordWithFlags"),
+    orders<cuStreamWaitEvent_params, &scenario_writer::wait, false>("cuStreamWaitEvent"),
+
+    {.name = "cuMemcpy", .wait = wait::asked},
+    {.name = "cuMemcpyHtoD_v2", .wait = wait::asked},
+    {.name = "cuMemcpyDtoH_v2", .wait = wait::asked},
+    {.name = "cuMemcpy2D_v2", .wait = wait::asked},
+    {.name = "cuMemcpy2DUnaligned_v2", .wait = wait::asked},
+    {.name = "cuMemcpy3D_v2", .wait = wait::asked},
+    copies<&cuMemcpyAsync_params::dst, &cuMemcpyAsync_params::src>("cuMemcpyAsync"),
+    copies<&cuMemcpyHtoDAsync_v2_params::srcHost>("cuMemcpyHtoDAsync_v2"),
+    copies<&cuMemcpyDtoHAsync_v2_params::dstHost>("cuMemcpyDtoHAsync_v2"),
+    copies_rows<cuMemcpy2DAsync_v2_params>("cuMemcpy2DAsync_v2"),
+    copies_rows<cuMemcpy3DAsync_v2_params>("cuMemcpy3DAsync_v2"),
+    {.name = "cuMemcpyDtoDAsync_v2", .wait = wait::queues},
+    {.name = "cuMemsetD8Async", .wait = wait::queues},
+    {.name = "cuMemsetD32Async", .wait = wait::queues},
+};
+
+}  // namespace
+
+std::span<const call_kind> stream_calls() { return stream_kinds; }
+
+}  // namespace cumemlab::explain
