@@ -194,7 +194,7 @@ def test_each_kind_of_stall_is_found_at_its_function(tmp_path):
         ("free", "stall_in_free"),
         ("pageable_copy", "stall_in_copy"),
         ("full_queue", "stall_in_queue"),
-        ("first_launch", "load_table"),
+        ("first_launch", "stalls"),
         ("synchronization", "stalls"),
     }
 
@@ -232,4 +232,4 @@ def test_a_library_has_the_name_that_its_users_know(tmp_path, monkeypatch, modul
     monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     lines = told_of(tmp_path, sys.executable, "-c", f"import {module}\n{script}", options=["--sites"])
     assert f" {name} " in lines[0]
-    assert "<string>:2" in lines[1]
+    assert "<string>:2 in <module>" in lines[1]

@@ -81,7 +81,8 @@ void account::settle(const events::call_ended& call) {
   const std::int64_t unexplained = unexplained_on(call.device);
   std::int64_t cost = unexplained - device.unexplained_before_call;
 
-  if (device.counters.limits[call.context].stack > device.limits_before_call[call.context].stack)
+  if (call.item != item::base &&
+      device.counters.limits[call.context].stack > device.limits_before_call[call.context].stack)
     context.stack_site = call.site;
 
   // With eager loading, the call that creates a context goes on to load code into it.

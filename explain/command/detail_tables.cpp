@@ -113,9 +113,11 @@ std::vector<site_row> site_growth(const explain::ledger& before, const explain::
 
 void add_sites(document& content, const explain::history& process, int device, const ledger_view& view) {
   const auto marks = marks_compared(process, device, view);
-  if (marks)
-    add_site_table(content, fmt::format("from {} to {}", marks->first->label, marks->second->label),
-                   site_growth(marks->first->ledger, marks->second->ledger));
+  if (marks) {
+    std::vector<site_row> grown = site_growth(marks->first->ledger, marks->second->ledger);
+    if (!view.sites && view.between.empty()) grown.resize(std::min(grown.size(), most_lines));
+    add_site_table(content, fmt::format("from {} to {}", marks->first->label, marks->second->label), grown);
+  }
   if (!view.between.empty() && !marks)
     content.emplace_back(
         paragraph{fmt::format("It lacks one of the marks {} and {}.", view.between[0], view.between[1]),

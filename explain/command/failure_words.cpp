@@ -124,7 +124,7 @@ failure_words cause_words(const explain::failure_facts& facts, const explain::ve
 }  // namespace
 
 failure_words words_for(const last_failure& failed) {
-  const explain::ledger& held = failed.at->ledger;
+  const explain::ledger& held = failed.held;
   failure_words words = cause_words(failed.facts, failed.verdict, held);
   words.request = request_text(failed.facts, held);
   words.holders = fmt::format("this process, {}{}", size_text(held.meter),

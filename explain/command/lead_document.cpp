@@ -10,14 +10,14 @@ using explain::item;
 
 using amounts = std::map<std::string, std::int64_t>;
 
-// "a 3 MiB, b 2 MiB", of the largest few.
-std::string largest_of(const amounts& all, std::string_view separator) {
+// The largest few, each as `form` has its name and size.
+std::string largest_of(const amounts& all, const char* form, std::string_view separator) {
   std::vector<std::pair<std::string, std::int64_t>> sorted(all.begin(), all.end());
   std::ranges::stable_sort(sorted, std::greater{}, [](const auto& each) { return each.second; });
   std::vector<std::string> parts;
   for (const auto& [name, bytes] : sorted) {
     if (parts.empty() || (parts.size() < 5 && bytes >= 1 << 20))
-      parts.push_back(fmt::format("{} {}", name, size_text(bytes)));
+      parts.push_back(fmt::format(fmt::runtime(form), name, size_text(bytes)));
   }
   return joined(parts, separator);
 }
@@ -35,7 +35,7 @@ std::string winnings(const explain::history& process, int device, const explain:
   if (held.tensors >= 0) {
     const std::int64_t cache = held.allocated_by(explain::pytorch) - held.tensors;
     by_remedy[advice_for(item::plain, explain::pytorch, advised).freed_by] -= cache;
-    by_remedy["torch.cuda.empty_cache() alone, at most"] = cache;
+    by_remedy["torch.cuda.empty_cache() alone, less what tensors pin"] = cache;
   }
   const auto first = std::ranges::find_if(process.snapshots, [&](const explain::snapshot& each) {
     return each.ledger.device == device && each.ledger.total(item::stack) > 0;
@@ -50,7 +50,7 @@ std::string winnings(const explain::history& process, int device, const explain:
     return fmt::format("nothing of the {} held at the end, without ending the process.",
                        size_text(held.meter));
   return fmt::format("{} of the {} held at the end, without ending the process: {}.", size_text(total),
-                     size_text(held.meter), largest_of(by_remedy, "; "));
+                     size_text(held.meter), largest_of(by_remedy, "{1} by {0}", "; "));
 }
 
 void add_line(table& lines, const std::string& label, const std::string& text) {
@@ -93,7 +93,10 @@ table usual_lines(const saved_run& run, const explain::history& process, const e
   if (!sites.empty())
     add_line(lines, "Took most",
              fmt::format("{}, with {} of the peak.{}", sites[0].site, size_text(sites[0].bytes),
-                         view.sites ? "" : " --sites shows every line."));
+                         sites[0].owner == explain::pytorch && peak.tensor_sites.empty()
+                             ? " That is where its cache grew; a run with --sites follows each tensor."
+                         : view.sites ? ""
+                                      : " --sites shows every line."));
   add_line(lines, "To win back", winnings(process, peak.device, view.advised));
   return lines;
 }
@@ -119,7 +122,7 @@ std::string holders_in(const explain::ledger& held) {
           ? ""
           : fmt::format("; PyTorch has {} in tensors and {} in its cache", size_text(held.tensors),
                         size_text(held.allocated_by(explain::pytorch) - held.tensors));
-  return largest_of(all, ", ") + split;
+  return largest_of(all, "{} {}", ", ") + split;
 }
 
 explain::advice advice_for(item which, const std::string& owner, const explain::advice_by_item& advised) {
@@ -169,7 +172,7 @@ document lead_document(const saved_run& run, const ledger_view& view) {
   }
   if (failures > most_failures)
     content.emplace_back(
-        paragraph{fmt::format("{} more ran out; their ledgers say why.", failures - most_failures)});
+        paragraph{fmt::format("{} more ran out; their ledgers name the cause.", failures - most_failures)});
 
   const std::int64_t bytes = peak->ledger.meter;
   const std::string budget = !view.budget ? ""

@@ -54,7 +54,7 @@ void add_detail(table& into, const std::string& name, const std::vector<column>&
   std::vector<cell>& line = into.rows.emplace_back(std::vector<cell>{{name, tone::faint}, {}});
   for (const column& each : columns)
     line.push_back(bytes_in(*each.held) < 0 ? cell{right_aligned("?")} : mebibytes(bytes_in(*each.held)));
-  line.insert(line.end(), {{name.starts_with(' ') ? "PyTorch's" : "computed"}, {freed_by}, {}});
+  line.insert(line.end(), {{name.starts_with(' ') ? "asked" : "computed"}, {freed_by}, {}});
 }
 
 table by_item(const std::vector<column>& columns, const advice_by_item& advised) {
@@ -129,12 +129,13 @@ void add_device(document& content, const history& process, int device, const std
   std::vector<column> columns{{"peak", &peak.ledger}, {"end", &end.ledger}};
   bullets remarks{
       {fmt::format("The peak is at {:.2f} s; nothing changes after {:.2f} s.", peak.seconds, end.seconds)}};
-  if (const std::optional<last_failure> failed = last_failure_of(process, device)) {
+  const std::optional<last_failure> failed = last_failure_of(process, device);
+  if (failed) {
     const failure_words words = words_for(*failed);
-    columns.push_back({"failure", &failed->at->ledger});
+    columns.push_back({"failure", &failed->held});
     remarks.items.push_back(fmt::format(
-        "Out of memory{} at {:.2f} s{}: {}. Cause: {}", failed->count > 1 ? " more than once, last" : "",
-        failed->at->seconds, failed->is_recovered ? ", and recovered" : "", words.request, words.cause));
+        "Out of memory{} at {:.2f} s{}: {} ({}).", failed->count > 1 ? " more than once, last" : "",
+        failed->at->seconds, failed->is_recovered ? ", and recovered" : "", words.request, words.phenomenon));
     // A trim gets nothing of what is pending or pinned.
     if (words.phenomenon == "pool_survivors")
       advised["pool_idle"] = {"freeing the survivors", words.phenomenon};
@@ -203,7 +204,7 @@ std::string rank_list(const std::vector<const history*>& alike) {
 std::string right_aligned(const std::string& text) { return fmt::format("{:>10}", text); }
 
 cell mebibytes(std::int64_t bytes) {
-  if (bytes > 0 && bytes < (1 << 20) / 20) return {right_aligned("<0.1")};
+  if (bytes != 0 && std::abs(bytes) < (1 << 20) / 20) return {right_aligned(bytes > 0 ? "<0.1" : ">-0.1")};
   return {right_aligned(fmt::format("{:.1f}", static_cast<double>(bytes) / (1 << 20)))};
 }
 

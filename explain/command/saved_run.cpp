@@ -105,7 +105,7 @@ std::optional<last_failure> last_failure_of(const explain::history& process, int
   if (all.empty()) return std::nullopt;
   const explain::snapshot& at = *all.back();
   last_failure found{&at, all.size(), false, at.failure ? *at.failure : facts_in_label(at.label)};
-  explain::ledger held = at.ledger;
+  explain::ledger& held = found.held = at.ledger;
   const explain::ledger* previous = &at.ledger;
   bool is_asked_again = false;
   for (const explain::snapshot& later :
@@ -117,8 +117,8 @@ std::optional<last_failure> last_failure_of(const explain::history& process, int
     found.is_recovered =
         found.is_recovered || later.ledger.allocated_by(owner) > previous->allocated_by(owner);
     // PyTorch can be asked only once the call has returned.
-    if (later.seconds < at.seconds + 0.1 && later.ledger.tensors >= 0 &&
-        later.ledger.rows == at.ledger.rows && !std::exchange(is_asked_again, true))
+    if (later.seconds < at.seconds + 1 && later.ledger.tensors >= 0 && later.ledger.rows == at.ledger.rows &&
+        !std::exchange(is_asked_again, true))
       held.tensors = later.ledger.tensors;
     previous = &later.ledger;
   }

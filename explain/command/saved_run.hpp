@@ -32,6 +32,7 @@ struct last_failure {
   std::size_t count = 0;
   bool is_recovered = false;
   explain::failure_facts facts;
+  explain::ledger held;  // With what PyTorch said just afterwards.
   explain::verdict verdict;
 };
 std::optional<last_failure> last_failure_of(const explain::history& process, int device);

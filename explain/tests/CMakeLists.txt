@@ -1,9 +1,9 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-add_executable(explain_tests account_test.cpp history_test.cpp replay_test.cpp)
+add_executable(explain_tests account_test.cpp failure_test.cpp history_test.cpp replay_test.cpp)
 target_compile_definitions(explain_tests PRIVATE LOG_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/logs")
-target_link_libraries(explain_tests PRIVATE accounting GTest::gmock GTest::gtest_main)
+target_link_libraries(explain_tests PRIVATE command GTest::gmock GTest::gtest_main)
 target_compile_options(explain_tests PRIVATE -O0)
 gtest_discover_tests(explain_tests DISCOVERY_MODE PRE_TEST PROPERTIES LABELS explain TIMEOUT 300)
 

@@ -4,15 +4,18 @@ The tracer holds this text, and defines `answer` and `stop` beside it. It import
 """
 
 import atexit
-import contextlib
 import json
 import sys
+import traceback
 from collections import Counter
 from collections.abc import Callable
+from pathlib import Path
+from types import FrameType
 from typing import Any
 
 answer: Callable[[str], None] = globals()["answer"]
 stop: Callable[[str], None] = globals()["stop"]
+folder = f"{Path.cwd()}/"
 has_begun = False
 
 
@@ -25,7 +28,7 @@ def site_of(frames: list[dict[str, Any]]) -> str:
         if not each[0].startswith(("torch/", "<frozen")) and "/lib/python3" not in each[0]
     ]
     for file, frame in own or places:
-        return f"{file[-200:]}:{frame['line']} in {frame['name']}"
+        return f"{file.removeprefix(folder)[-200:]}:{frame['line']} in {frame['name']}"
     return "(no Python frame: the backward pass, or before CUDA was in use)"
 
 
@@ -40,7 +43,7 @@ def tensor_sites(torch: Any, device: int) -> list[dict[str, Any]]:
     ]
 
 
-def ask(with_sites: bool) -> None:
+def ask_allocator(with_sites: bool) -> None:
     global has_begun
     torch: Any = sys.modules.get("torch")
     if torch is None or not torch.cuda.is_initialized():
@@ -60,7 +63,21 @@ def ask(with_sites: bool) -> None:
     answer(json.dumps(devices))
 
 
+def ask(with_sites: bool) -> None:
+    """Any signal handler may run in here too. What one raises is the program's, and it was given a frame."""
+    try:
+        ask_allocator(with_sites)
+    except Exception as error:
+        values = [
+            each
+            for frame, _ in list(traceback.walk_tb(error.__traceback__))[1:]
+            for each in frame.f_locals.values()
+        ]
+        values += [each for arguments in values if isinstance(arguments, tuple) for each in arguments]
+        if any(isinstance(each, FrameType) for each in values):
+            raise
+
+
 def finish(with_sites: bool) -> None:
     stop("")
-    with contextlib.suppress(Exception):
-        ask(with_sites)
+    ask(with_sites)

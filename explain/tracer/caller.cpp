@@ -132,7 +132,7 @@ known_frames& frames() {
 struct stack_walk {
   caller found;
   bool needs_site = true;
-  int frames_left = 64;
+  int frames_left = 200;
 
   bool goes_on_after(native_frame& frame) {
     if (frame.owner.empty()) return true;
@@ -141,7 +141,8 @@ struct stack_walk {
     if (!frame.function) frame.function = frame.path ? function_at(*frame.path, frame.offset) : "";
     const std::string& function = *frame.function;
     if (function.empty() || function == "_start" || is_runtime(function)) return --frames_left > 0;
-    const bool is_best = frame.is_programs || function.ends_with("::apply");
+    const bool is_best = frame.is_programs || function.starts_with("torch::autograd::generated::") ||
+                         function.starts_with("torch::autograd::Engine::");
     if (is_best || found.site.empty()) found.site = function;
     return !is_best && --frames_left > 0;
   }

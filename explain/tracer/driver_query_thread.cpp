@@ -179,7 +179,7 @@ std::optional<bool> driver_query_thread::is_pageable(handle context, handle addr
                                                         CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
                                                         address) == CUDA_ERROR_INVALID_VALUE;
   };
-  return ask(query, 20ms);
+  return ask(query, 200ms);
 }
 
 std::optional<std::int64_t> driver_query_thread::stack_frame_of(int device, handle context, handle kernel) {

@@ -46,6 +46,11 @@ Function* python_function(const char* name) {
   return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
 }
 
+std::string current_folder() {
+  std::error_code ignored;
+  return (std::filesystem::current_path(ignored) / "").string();
+}
+
 // None of these functions touches the interpreter's state.
 struct interpreter {
   const frame_layout& layout;
@@ -58,6 +63,7 @@ struct interpreter {
   long (*length_of)(object) = python_function<long(object)>("PyUnicode_GetLength");
   char32_t (*letter_of)(object, long) = python_function<char32_t(object, long)>("PyUnicode_ReadChar");
   object code_type = static_cast<object>(dlsym(RTLD_DEFAULT, "PyCode_Type"));
+  std::string folder = current_folder();  // Left out of sites, so that two checkouts have the same.
 };
 
 const interpreter* python = nullptr;
@@ -91,6 +97,8 @@ known_code describe_code(object code) {
   made.is_programs =
       packages != std::string::npos || (made.file.find("/lib/python3") == std::string::npos &&
                                         !made.file.starts_with("<frozen") && made.file != "<shim>");
+  if (packages == std::string::npos && python->folder.size() > 1 && made.file.starts_with(python->folder))
+    made.file.erase(0, python->folder.size());
   if (packages == std::string::npos) return made;
   made.file.erase(0, packages + std::strlen("-packages"));
   for (const auto& [folder, name] : frameworks) {

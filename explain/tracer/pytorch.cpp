@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <chrono>
 #include <mutex>
 #include <optional>
@@ -46,8 +47,9 @@ struct asker {
   pid_t process = getpid();
   python_object names = nullptr;
 
-  std::mutex mutex;  // Guards the rest.
-  bool is_stopped = false;
+  std::atomic<bool> is_stopped = false;
+
+  std::mutex mutex;  // Guards the rest, and is held from a look at `is_stopped` until the question is in.
   std::optional<steady::time_point> asked_at;
   steady::time_point next_turn;
 };
@@ -75,10 +77,11 @@ int run_question(void* /*unused*/) {
   static python_method answer_method{"answer", answer};
   static python_method stop_method{"stop", stop};
   asker& python = *pytorch_asker;
-  if (python.process != getpid()) return 0;
+  if (python.process != getpid() || python.is_stopped) return 0;
   const steady::time_point start = steady::now();
   std::string source = python.with_sites ? "ask(True)" : "ask(False)";
-  if (python.names == nullptr) {
+  const bool is_first = python.names == nullptr;
+  if (is_first) {
     python.names =
         python.build("{sNsNss}", "answer", python.make_function(&answer_method, nullptr, nullptr), "stop",
                      python.make_function(&stop_method, nullptr, nullptr), "__name__", "cumemlab_explain");
@@ -89,11 +92,13 @@ int run_question(void* /*unused*/) {
   {
     const std::lock_guard lock(python.mutex);
     python.asked_at.reset();
+    python.is_stopped = python.is_stopped || (is_first && result == nullptr);
     python.next_turn =
         start + 50 * std::min<steady::duration>(steady::now() - start, std::chrono::milliseconds(200));
   }
   if (result != nullptr) return 0;
-  if (python.error_is(*python.ordinary_error) == 0) return -1;
+  if (!is_first || python.error_is(*python.ordinary_error) == 0) return -1;
+  // Its imports have failed.
   python.clear_error();
   return 0;
 }

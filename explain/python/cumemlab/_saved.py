@@ -86,7 +86,7 @@ def _process(path: Path) -> Process:
             )
             for each in lines
         )
-        stalls = [[], *(each["stalls"] for each in (heading, *lines) if "stalls" in each)][-1]
+        stalls: Any = next((each["stalls"] for each in reversed([heading, *lines]) if "stalls" in each), ())
         return Process(
             heading["pid"],
             heading["program"],

@@ -47,7 +47,7 @@ def cache():
 
 
 def training():
-    """Without MARKS it makes none until its end, as an unmodified program would not."""
+    """Without MARKS, it is like an unmodified program until it has returned."""
     model = torch.nn.Sequential(
         torch.nn.Linear(1024, 4096), torch.nn.ReLU(), torch.nn.Linear(4096, 1024)
     ).cuda()

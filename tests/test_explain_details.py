@@ -1,0 +1,232 @@
+"""Call sites, PyTorch's cache, stalls and the record, against the stand-ins for the driver."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from conftest import cumemlab
+from fake_gpu import PRELUDE, compile_c, explain, libraries, lines_of  # noqa: F401
+
+# Every other Python that is here, since the tracer reads each version's frames in its own way.
+PYTHONS = {
+    sys.executable,
+    "/usr/bin/python3",
+    *map(str, Path.home().glob(".pyenv/versions/3.1[0-4].*/bin/python3")),
+}
+PYTHONS |= set(os.environ.get("CUMEMLAB_MORE_PYTHONS", "").split())
+
+FAKE_TORCH = """
+import fake_cuda, types
+reserved = allocated = 0
+frames = []
+def empty(size):
+    global reserved, allocated
+    fake_cuda.whole_pages(size, through="libtorch_cuda.so")
+    reserved, allocated = reserved + size, allocated + size
+def stats(device):
+    sizes = {"reserved_bytes": reserved, "allocated_bytes": allocated}
+    return {key: {"all": {"current": size}} for key, size in sizes.items()}
+_C = types.SimpleNamespace(_cuda_isHistoryEnabled=lambda: True)
+cuda = types.SimpleNamespace(
+    is_initialized=lambda: True, device_count=lambda: 1, get_allocator_backend=lambda: "native",
+    memory_stats_as_nested_dict=stats,
+    memory_snapshot=lambda: [
+        {"device": 0, "blocks": [{"state": "active_allocated", "size": allocated, "frames": frames}]}])
+"""
+
+
+@pytest.fixture
+def packages(tmp_path, monkeypatch):
+    for name, text in {
+        "torch": FAKE_TORCH,
+        "numba": "from fake_cuda import whole_pages\ndef to_device(n): whole_pages(n)",
+    }.items():
+        (tmp_path / "site-packages" / name).mkdir(parents=True)
+        (tmp_path / "site-packages" / name / "__init__.py").write_text(text)
+        shutil.copy(
+            os.environ["PYTHONPATH"].split(":")[1] + "/fake_cuda.py", tmp_path / "site-packages" / name
+        )
+    # Within a framework's folder, the stand-in's own frames are passed over.
+    monkeypatch.setenv(
+        "PYTHONPATH", f"{tmp_path}/site-packages:{tmp_path}/site-packages/{{}}:" + os.environ["PYTHONPATH"]
+    )
+    monkeypatch.chdir(tmp_path)
+    return lambda name: monkeypatch.setenv("PYTHONPATH", os.environ["PYTHONPATH"].format(name))
+
+
+@pytest.mark.parametrize("python", sorted(filter(os.path.exists, PYTHONS)))
+def test_growth_is_opened_into_python_lines_and_pytorch_is_asked(tmp_path, packages, python):
+    packages("torch")
+    script = PRELUDE + textwrap.dedent("""
+        import torch
+        def step():
+            torch.empty(2 * MIB)
+            yield torch.empty(6 * MIB)  # The larger.
+        before = cumemlab.mark("a")
+        threads = [threading.Thread(target=lambda: list(step())) for _ in range(3)]
+        [(each.start(), each.join()) for each in threads]
+        torch.allocated = 4 * MIB
+        change = cumemlab.mark("b") - before
+        print(*(f"{each.site} {each.bytes >> 20}" for each in change.sites_of(owner="pytorch")), sep="\\n")
+        assert cumemlab.ledger().tensors == 4 * MIB
+    """)
+    (tmp_path / "trä in.py").write_text(script)
+    line = script[: script.index("# The larger.")].count("\n") + 1
+    done = cumemlab("explain", "--marks", "--", python, "trä in.py")
+    assert done.stdout.splitlines() == [f"trä in.py:{line} in step 18", f"trä in.py:{line - 1} in step 6"]
+    assert f"Grew most trä in.py:{line} in step, by 18 MiB" in lines_of(done.stderr)[1]
+    assert "cache 20.0 20.0 ? 20.0 asked torch.cuda.empty_cache()" in lines_of(done.stderr)
+
+
+def test_an_unmodified_program_is_asked_for_its_cache_and_its_tensors_lines(packages):
+    packages("torch")
+    script = """
+        import torch
+        cuda.neighbour(-500 * MIB)
+        torch.empty(1800 * MIB)
+        torch.allocated, torch.frames = 100 * MIB, [{"filename": "model.py", "line": 7, "name": "forward"}]
+        cuda.alloc(500 * MIB, -1)
+        for _ in range(30):
+            time.sleep(0.001)
+    """
+    lines = lines_of(explain(script, "--sites").stderr)
+    assert "PyTorch holds 1700 MiB that no tensor uses" in lines[1]
+    assert "PyTorch's tensors 100.0 model.py:7 in forward" in lines
+
+
+def test_asking_pytorch_hides_its_own_errors_and_none_of_a_signal_handlers(packages):
+    packages("torch")
+    script = """
+        import signal, torch
+        def wait():
+            for _ in range(60):
+                time.sleep(0.01)
+        def ring(*arguments):
+            raise KeyError
+        signal.signal(signal.SIGALRM, ring)
+        torch.cuda.memory_stats_as_nested_dict = lambda device: {}
+        torch.empty(2 * MIB)
+        wait()
+        torch.cuda.memory_stats_as_nested_dict = lambda device: signal.raise_signal(signal.SIGALRM)
+        try:
+            [wait() for _ in range(30)]
+        except KeyError:
+            torch.cuda.device_count = lambda: 0
+            sys.exit(7)
+    """
+    explain(script, code=7)
+
+
+def test_a_library_that_calls_through_a_binding_has_its_own_name(packages):
+    packages("numba")
+    explain("""
+        import numba
+        numba.to_device(2 * MIB)
+        now = cumemlab.ledger()
+        assert now.total(owner="Numba") == now.total(owner="cydriver") == 2 * MIB
+        assert now.total(item="context") == 100 * MIB
+    """)
+
+
+C_PROGRAM = """
+    void fake_start(void), fake_context(long long), fake_whole_pages(long long);
+    static void build_index(void) { fake_whole_pages(8 << 20); }
+    int main(void) { fake_start(), fake_context(100 << 20), build_index(); }
+"""
+
+
+def test_a_native_site_is_the_function_even_if_it_is_not_exported(tmp_path):
+    (tmp_path / "main.c").write_text(C_PROGRAM)
+    told = cumemlab("explain", "--sites", "--", compile_c(tmp_path)).stderr
+    assert "plain program 8.0 build_index" in lines_of(told)
+
+
+def test_a_python_that_cannot_be_read_gets_native_sites_and_a_note(tmp_path):
+    (tmp_path / "main.c").write_text(
+        C_PROGRAM + 'const char* Py_GetVersion(void) { return "3.99.0 (main)"; }'
+    )
+    told = cumemlab("explain", "--", compile_c(tmp_path, "-rdynamic")).stderr
+    assert "Python 3.99.0 cannot be read safely" in told
+    assert "build_index" in told
+
+
+def test_pinned_memory_and_a_pool_on_the_host_are_beside_the_rows():
+    script = """
+        before = cumemlab.ledger()
+        cuda.pin(3 * MIB)
+        cuda.from_pool(cuda.create_pool(0, 2, 0), 5 * MIB, 0)
+        change = cumemlab.ledger() - before
+        assert (change.rows, change.pinned) == ((), 8 * MIB), change
+    """
+    assert "pinned on the host 8.0" in " ".join(lines_of(explain(script).stderr)).replace("host 0.0", "host")
+
+
+def test_stalls_are_told_apart_and_survive_a_kill(tmp_path):
+    script = """
+        block = cuda.whole_pages(2 * MIB)
+        cuda.launch(1, 0, 0, 0)
+        cuda.call_time(20_000)
+        cuda.free(block, 2 * MIB)
+        [cuda.copy_to(address) for address in (1, 1, 2)]
+        cuda.launch(1, 0, 0, 0), cuda.launch(2, 0, 0, 0), cuda.synchronize()
+        cuda.call_time(0), cuda.launches(1000), cuda.call_time(20_000), cuda.launch(1, 0, 0, 0)
+        time.sleep(2.5)
+        os.kill(os.getpid(), 9)
+    """
+    told = explain(script, "--stalls", "-o", tmp_path / "out", code=-9).stderr
+    (process,) = json.loads((tmp_path / "out/timeline.json").read_text())["processes"]
+    long = {each["kind"]: each for each in process["stalls"] if each["longest"] >= 0.02}
+    assert set(long) == {"free", "pageable_copy", "first_launch", "full_queue", "synchronization"}
+    assert long["pageable_copy"]["count"] == 2
+    assert (
+        told.index("pageable_copy_stall")
+        < told.index("explicit synchronizations")
+        < told.index("cuStreamSynchronize")
+    )
+    assert "stalled" not in explain("cuda.call_time(20_000); cuda.copy_to(1)").stderr
+
+
+def test_a_recorded_pool_fails_in_replay_as_it_did(tmp_path):
+    script = """
+        pool = cuda.create_pool(320 * MIB, 1, -1)
+        cuda.pool_free(cuda.from_pool(pool, 10 * MIB, 0))
+        cuda.synchronize()
+        block = cuda.from_pool(pool, 200 * MIB, 0)
+        cuda.set_busy(1), cuda.pool_free(block), cuda.from_pool(pool, 240 * MIB, 1)
+        os.kill(os.getpid(), 9)
+    """
+    told = explain(script, "--record", "-o", tmp_path / "out", code=-9).stderr
+    assert "pool_non_extension" in told.splitlines()[1]
+    assert "Trim" not in told
+    (scenario,) = (tmp_path / "out").glob("*.scenario")
+    assert f"cumemlab replay {scenario} --model --shrink" in told
+    assert scenario.read_text().split()[:3] == ["pool", f"limit={320 << 20}", "keep=all"]
+    failure = json.loads(cumemlab("replay", scenario, "--model", "--format", "json", code=1).stdout)[
+        "first_failure"
+    ]
+    assert (failure["step"], failure["cause"]) == (7, "pool_non_extension")
+
+
+def test_the_pytest_marker_fails_the_test_that_passes_its_budget(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        PRELUDE
+        + textwrap.dedent("""
+            import pytest
+            @pytest.mark.gpu_budget("120 MiB")
+            def test_over(): cuda.free(cuda.whole_pages(22 * MIB), 22 * MIB)
+            @pytest.mark.gpu_budget("120MiB")
+            def test_within(): cuda.whole_pages(20 * MIB)
+            @pytest.mark.gpu_budget(4 * MIB, growth=True)
+            def test_growth(): cuda.whole_pages(4 * MIB)
+        """)
+    )
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "cumemlab.pytest_plugin", tmp_path / "test_it.py"]
+    said = cumemlab("explain", "--", *command, code=1).stdout
+    assert "1 failed, 2 passed" in said
+    assert "122.0 MiB, over the budget of 120.0 MiB" in said
+    assert "3 skipped" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
