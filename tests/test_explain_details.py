@@ -122,6 +122,39 @@ def test_asking_pytorch_hides_its_own_errors_and_none_of_a_signal_handlers(packa
     explain(script, code=7)
 
 
+def test_asking_pytorch_shows_neither_to_a_debugger_nor_at_the_end_of_the_stack(packages):
+    packages("torch")
+    explain("""
+        import torch
+        torch.empty(2 * MIB), cumemlab.ledger()
+        seen = set()
+        sys.settrace(lambda frame, *_: seen.add(frame.f_code.co_name))
+        [time.sleep(0.01) for _ in range(40)]
+        sys.settrace(None)
+        assert "ask" not in seen or sys.version_info < (3, 11)
+        def deep():
+            try:
+                deep()
+            except RecursionError:
+                for _ in range(40):
+                    time.sleep(0.01)
+                    waited.append(1)
+        waited = []
+        deep()
+        assert len(waited) == 40, len(waited)
+    """)
+
+
+def test_code_that_comes_and_goes_keeps_its_own_name(packages):
+    packages("torch")
+    explain("""
+        import torch
+        for cell in range(6):
+            exec(compile("torch.empty(2 * MIB)", f"cell_{cell}.py", "exec"))
+        assert len(cumemlab.ledger().sites_of(owner="PyTorch")) == 6
+    """)
+
+
 def test_a_library_that_calls_through_a_binding_has_its_own_name(packages):
     packages("numba")
     explain("""
@@ -194,7 +227,7 @@ def test_stalls_are_told_apart_and_survive_a_kill(tmp_path):
 def test_a_recorded_pool_fails_in_replay_as_it_did(tmp_path):
     script = """
         pool = cuda.create_pool(320 * MIB, 1, -1)
-        cuda.pool_free(cuda.from_pool(pool, 10 * MIB, 0))
+        cuda.free(cuda.from_pool(pool, 300 * MIB, 0), 0)
         cuda.synchronize()
         block = cuda.from_pool(pool, 200 * MIB, 0)
         cuda.set_busy(1), cuda.pool_free(block), cuda.from_pool(pool, 240 * MIB, 1)

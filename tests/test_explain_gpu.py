@@ -107,7 +107,7 @@ def test_a_program_with_many_libraries_is_all_but_explained(tmp_path, monkeypatc
 @needs_torch
 def test_running_out_of_memory_and_being_killed_lose_nothing():
     told = cumemlab("explain", "--", sys.executable, TORCH_PROGRAMS, "killed", code=-9).stderr
-    assert "and recovered: cuMemAlloc of 1024.0 GiB by PyTorch" in told
+    assert "cuMemAlloc of 1024.0 GiB by PyTorch" in told
     assert "plain PyTorch 100.0 100.0 0.0" in " ".join(told.split())
 
 

@@ -209,8 +209,16 @@ def test_a_failed_allocation_and_a_kill_lose_nothing(tmp_path):
     told = explain(script, "-o", tmp_path / "out", code=-9).stderr
     for text in (told, cumemlab("explain", "--show", tmp_path / "out").stdout):
         assert "meter 170.0 170.0 150.0 measured" in lines_of(text)
-        assert "and recovered: cuMemAlloc of 1024.0 GiB" in text
-        assert text.startswith("cumemlab: the peak was")
+        assert "ran out of memory on GPU 0: cuMemAlloc of 1024.0 GiB" in text.splitlines()[0]
+
+
+@pytest.mark.parametrize(("later", "code"), [(2, 0), (1000, 1)])
+def test_a_failure_is_no_headline_if_the_program_succeeds_or_gets_much_of_what_it_asked_for(later, code):
+    told = explain(
+        f"cuda.alloc(3000 * MIB, -1); cuda.whole_pages({later} * MIB); sys.exit({code})", code=code
+    ).stderr
+    assert told.startswith("cumemlab: the peak was")
+    assert "and recovered: cuMemAlloc of 3000 MiB" in told
 
 
 def test_without_a_figure_for_the_process_it_says_device_wide(monkeypatch):

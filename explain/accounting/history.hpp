@@ -45,6 +45,7 @@ struct history {
   std::vector<snapshot> snapshots;           // In order of time, all devices together.
   std::string rank;                          // In its job, if a launcher gave it one.
   std::string started_by;                    // Tells apart the `explain` commands that share a folder.
+  bool ended_badly = false;                  // That command's program did; it is in no journal.
   std::optional<std::vector<stall>> stalls;  // Empty unless they were looked for.
 
   bool operator==(const history&) const = default;

@@ -22,5 +22,7 @@ constexpr const char* scenario_suffix = ".scenario";
 // It is there while a journal is behind, and holds the cause if it can. A process that cannot even make it
 // sends the command its name, a line feed and the cause.
 constexpr const char* loss_suffix = ".lost";
+// After the command's name: an empty file, if its program failed.
+constexpr const char* failure_suffix = ".failed";
 
 }  // namespace cumemlab::explain

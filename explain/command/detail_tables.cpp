@@ -118,10 +118,13 @@ void add_sites(document& content, const explain::history& process, int device, c
     if (!view.sites && view.between.empty()) grown.resize(std::min(grown.size(), most_lines));
     add_site_table(content, fmt::format("from {} to {}", marks->first->label, marks->second->label), grown);
   }
-  if (!view.between.empty() && !marks)
-    content.emplace_back(
-        paragraph{fmt::format("It lacks one of the marks {} and {}.", view.between[0], view.between[1]),
-                  tone::warning});
+  std::set<std::string> labels;
+  for (const explain::snapshot* each : moments_of(process, device, explain::occasion::mark))
+    labels.insert(each->label);
+  for (const std::string& label : view.between) {
+    if (!labels.contains(label))
+      content.emplace_back(paragraph{fmt::format("It has no mark \"{}\".", label), tone::warning});
+  }
   if (!view.sites) return;
   const explain::ledger& peak = peak_of(process, device).ledger;
   if (peak.sites.empty())

@@ -77,6 +77,10 @@ explain::advice_by_item load_advice(const installation& installed) {
 // A ledger that is missing or cut short cannot show that a budget was kept.
 exit_code judge_budget(const saved_run& run, const std::optional<std::int64_t>& budget) {
   if (!budget) return exit_unchanged;
+  if (run.is_empty())
+    tell(
+        "cumemlab: so the budget is met. If the program does use CUDA, something clears its environment, as "
+        "tox does; put cumemlab inside that.");
   const explain::snapshot* peak = highest_peak(run).second;
   if (peak != nullptr && peak->ledger.meter > *budget) return exit_changed;
   const auto is_doubtful = [](const explain::history& process) {
@@ -107,11 +111,11 @@ void tell_scenarios(const fs::path& folder) {
                    failing == files.end() ? "" : " --shrink -o " + shell_word((folder / "shrunk").string())));
 }
 
-// For --show, where there is room by now.
-void mark_losses(const fs::path& folder, const settings& losses) try {
-  for (const auto& [mark, cause] : losses) write_file(folder / mark, cause);
+// Where there is room for them.
+void leave_marks(const fs::path& folder, const settings& texts) try {
+  for (const auto& [name, text] : texts) write_file(folder / name, text);
 } catch (const measurement_error&) {
-  // The ledger says it all the same.
+  // A loss is told all the same.
 }
 
 // Nothing that goes wrong here may change how cumemlab ends, unless there is a budget to vouch for.
@@ -119,7 +123,7 @@ exit_code tell_ledgers(const installation& installed, const fs::path& folder, co
                        const loss_listener& listener) try {
   const bool is_kept = !options.output.empty();
   const settings losses = listener.losses();
-  if (is_kept) mark_losses(folder, losses);
+  if (is_kept) leave_marks(folder, losses);
   bool is_last = true;
   try {
     is_last = !is_kept || leave_folder(folder);
@@ -163,6 +167,9 @@ int run_explained(const installation& installed, const explain_options& options)
   const int status = run_in_foreground(
       options.command, reason.empty() ? injection(installed, folder, options, listener) : settings{},
       listener.file);
+  std::error_code ignored;
+  if (status != 0 && reason.empty() && !fs::is_empty(folder, ignored))
+    leave_marks(folder, {{listener.name + explain::failure_suffix, ""}});
   if (!reason.empty()) tell(fmt::format("cumemlab: there is no ledger, because {}.", reason));
   const exit_code verdict = reason.empty()        ? tell_ledgers(installed, folder, options, listener)
                             : options.view.budget ? exit_not_measured

@@ -46,11 +46,12 @@ std::string perfetto_trace(const saved_run& run) {
   return json{{"traceEvents", events}}.dump(-1, ' ', true, json::error_handler_t::replace) + "\n";
 }
 
-// Empty if it cannot be drawn.
-std::string draw_timeline(const installation& installed, const fs::path& folder) try {
+// Empty if it cannot be drawn, unless an earlier drawing still holds.
+std::string draw_timeline(const installation& installed, const fs::path& folder, bool is_unchanged) try {
   draw(installed, find_python(installed), {"--timeline", fs::absolute(folder / "timeline.json")});
   return read_text_file(folder / "timeline.svg");
 } catch (const std::runtime_error& error) {
+  if (is_unchanged && fs::exists(folder / "timeline.svg")) return read_text_file(folder / "timeline.svg");
   tell(fmt::format("No plot: {}. Then run: cumemlab explain --show {}", error.what(),
                    shell_word(folder.string())));
   return "";
@@ -116,12 +117,15 @@ std::string run_csv(const saved_run& run, const ledger_view& view) {
 void save_run_files(const installation& installed, const saved_run& run, const ledger_view& view,
                     const fs::path& folder) try {
   if (highest_peak(run).first == nullptr) return;
-  write_file(folder / "timeline.json", run_json(run, view));
+  const std::string timeline = run_json(run, view);
+  std::error_code ignored;
+  const bool is_unchanged = fs::file_size(folder / "timeline.json", ignored) == timeline.size();
+  write_file(folder / "timeline.json", timeline);
   write_file(folder / "trace.json", perfetto_trace(run));
   ledger_view in_full = view;
   in_full.sites = true;
   document content = ledger_document(run, in_full);
-  const std::string plot = draw_timeline(installed, folder);
+  const std::string plot = draw_timeline(installed, folder, is_unchanged);
   if (!plot.empty())
     content.insert(content.begin() + std::ssize(lead_document(run, in_full)),
                    image{"Memory over time", "timeline.svg"});

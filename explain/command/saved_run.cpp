@@ -64,7 +64,9 @@ saved_run load_run(const fs::path& folder, settings unmarked) {
         unmarked.try_emplace(mark, file.filename().string() + " is empty");
         continue;
       }
-      run.processes.push_back(explain::parse_journal(text));
+      explain::history& process = run.processes.emplace_back(explain::parse_journal(text));
+      std::error_code ignored;
+      process.ended_badly = fs::exists(folder / (process.started_by + explain::failure_suffix), ignored);
       if (const auto lost = unmarked.extract(mark))
         run.losses.push_back(loss_sentence(file, lost.mapped(), &run.processes.back()));
     } catch (const std::invalid_argument& error) {
@@ -108,20 +110,22 @@ std::optional<last_failure> last_failure_of(const explain::history& process, int
   explain::ledger& held = found.held = at.ledger;
   const explain::ledger* previous = &at.ledger;
   bool is_asked_again = false;
+  std::int64_t got_since = 0;
   for (const explain::snapshot& later :
        std::span(&at + 1, process.snapshots.data() + process.snapshots.size())) {
     if (later.ledger.device != device) continue;
     // Whoever was refused has got memory since, or for a launch, anyone has.
     const std::string owner =
         found.facts.bytes > 0 && found.facts.kind != explain::request_kind::stack ? found.facts.owner : "";
-    found.is_recovered =
-        found.is_recovered || later.ledger.allocated_by(owner) > previous->allocated_by(owner);
+    got_since += std::max<std::int64_t>(later.ledger.allocated_by(owner) - previous->allocated_by(owner), 0);
     // PyTorch can be asked only once the call has returned.
     if (later.seconds < at.seconds + 1 && later.ledger.tensors >= 0 && later.ledger.rows == at.ledger.rows &&
         !std::exchange(is_asked_again, true))
       held.tensors = later.ledger.tensors;
     previous = &later.ledger;
   }
+  // A program that is dying may still allocate a little.
+  found.is_recovered = got_since > (process.ended_badly ? found.facts.bytes / 4 : 0);
   found.verdict = explain::cause_of(found.facts, held);
   return found;
 }

@@ -52,6 +52,7 @@ constexpr call_kind frees(std::string_view name) {
               [](tracer& in, call& made) {
                 made.device =
                     in.recorder.account().live().device_of_address(subject<member>(made.parameters));
+                if (in.scenarios) in.scenarios->free_at_once(subject<member>(made.parameters));
               },
           .succeeded =
               [](tracer& in, call& made) {

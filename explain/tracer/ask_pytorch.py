@@ -67,6 +67,8 @@ def ask(with_sites: bool) -> None:
     """Any signal handler may run in here too. What one raises is the program's, and it was given a frame."""
     try:
         ask_allocator(with_sites)
+    except RecursionError:
+        return
     except Exception as error:
         values = [
             each

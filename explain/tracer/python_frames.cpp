@@ -152,7 +152,9 @@ python_place current_python_place() {
     if (code == nullptr || field(code, sizeof(void*)) != python->code_type) continue;
     const auto [entry, is_new] =
         known.try_emplace({code, field(code, layout.file_in_code), field(code, layout.file_in_code + 8)});
-    const known_code& about = is_new ? entry->second = describe_code(code) : entry->second;
+    // The program's own code comes and goes, in a notebook above all, and its addresses are used again.
+    const known_code& about =
+        is_new || entry->second.is_programs ? entry->second = describe_code(code) : entry->second;
     if (place.package.empty()) place.package = about.package;
     if (place.site.empty() || about.is_programs)
       place.site = about.file + ":" + std::to_string(line_of(frame, code)) + " in " + about.function;

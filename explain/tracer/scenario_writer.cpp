@@ -41,8 +41,7 @@ void scenario_writer::notice_idle_streams(const pool_key& pool, const busy_test&
 void scenario_writer::allocate(const pool_key& pool, handle address, std::int64_t bytes, handle stream) {
   script& to = scripts_[pool];
   // Another thread can be given an address before the call that freed it has been written.
-  if (blocks_.contains(address))
-    free(address, blocks_[address].stream, [](handle /*stream*/) { return false; });
+  free_at_once(address);
   to.streams.insert(stream);
   const std::string name = address == 0 ? " refused" : word_for('b', address);
   add(to, "alloc" + name + " " + std::to_string(bytes) + word_for('s', stream));
@@ -64,6 +63,11 @@ void scenario_writer::free(handle address, handle stream, const busy_test& is_bu
     was_busy ? void(to.busy.erase(stream)) : void(to.busy.insert(stream));
   }
   add(to, "free" + word_for('b', address) + word_for('s', stream));
+}
+
+void scenario_writer::free_at_once(handle address) {
+  if (blocks_.contains(address))
+    free(address, blocks_[address].stream, [](handle /*stream*/) { return false; });
 }
 
 void scenario_writer::trim(const pool_key& pool) { add(scripts_[pool], "trim"); }

@@ -26,6 +26,8 @@ class scenario_writer {
   // With an address of 0 if it was refused.
   void allocate(const pool_key& pool, handle address, std::int64_t bytes, handle stream);
   void free(handle address, handle stream, const busy_test& is_busy);
+  // As by cudaFree, which takes the block to be out of use. Any other address is passed over.
+  void free_at_once(handle address);
   void trim(const pool_key& pool);
   void end(const pool_key& pool);
   void record_event(handle event, handle stream);

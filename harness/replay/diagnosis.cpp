@@ -67,8 +67,8 @@ long long smallest_limit(const scenario& played) {
 
 failure_cause cause_of(long long request, long long live, long long limit, long long pending,
                        bool sync_helps) {
-  if (live + request > limit) return failure_cause::over_limit;
-  if (!sync_helps) return failure_cause::pool_survivors;
+  // The pool rounds its limit up, so a request just over it can still be helped.
+  if (!sync_helps) return live + request > limit ? failure_cause::over_limit : failure_cause::pool_survivors;
   return pending >= request ? failure_cause::pool_fragmentation : failure_cause::pool_non_extension;
 }
 

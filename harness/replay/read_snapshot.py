@@ -34,13 +34,15 @@ class DataUnpickler(pickle.Unpickler):
 
 
 def load(path: Path) -> Entry:
-    opener: Any = {".xz": lzma.open, ".gz": gzip.open}.get(path.suffix, open)
+    opener: Any = {".xz": lzma.open, ".gz": gzip.open}.get(path.suffix.lower(), open)
     # A few bytes of pickle can ask for any amount of memory.
     room = (1 << 30) + path.stat().st_size * (40 if opener is open else 2000)
     _, hard = resource.getrlimit(resource.RLIMIT_AS)
     resource.setrlimit(resource.RLIMIT_AS, (room if hard < 0 else min(room, hard), hard))
     try:
         with opener(path, "rb") as file:
+            if not file.peek(1).startswith(b"\x80"):
+                raise BadSnapshot("only a snapshot may be compressed; decompress this file first")
             snapshot = DataUnpickler(file).load()
     except BadSnapshot:
         raise
@@ -169,6 +171,8 @@ def convert(source: Path, log: Path, wanted: int) -> Entry:
         file.writelines("{},{:x},{},{:x},{}\n".format(*row) for row in [*untouched.values(), *rows])
 
     notes = []
+    if wanted not in (-1, device) and not others:
+        notes.append(f"The snapshot has only device {device}.")
     if others:
         notes.append(f"This is device {device}; --device picks another of its devices: {str(others)[1:-1]}.")
     if len(trace) <= 1:

@@ -47,7 +47,8 @@ replay_input read_replay_input(const installation& installed, const fs::path& fi
   if (fs::file_size(file) > largest_trace_bytes)
     throw input_error(
         fmt::format("{}: larger than the limit of {} GiB", file.string(), largest_trace_bytes >> 30U));
-  if (start.starts_with('\x80') || file.extension() == ".xz" || file.extension() == ".gz")
+  const std::string suffix = lowercase(file.extension().string());
+  if (start.starts_with('\x80') || suffix == ".xz" || suffix == ".gz")
     return read_snapshot(installed, file, device);
   if (start.find('\0') != std::string::npos)
     throw input_error(

@@ -76,7 +76,9 @@ void write_folder(const installation& installed, const replay_options& options, 
     said = write_shrunk(answer, installed, for_each_driver(options.target, options.drivers), allowed,
                         options.output);
   if (options.shrink && !answer.diagnosis)
-    said = {paragraph{"Nothing fails, so there is nothing to shrink."}};
+    said = {paragraph{
+        std::string("Nothing fails, so there is nothing to shrink.") +
+        (fs::exists(options.output / "repro.cu") ? " The repro.cu in that folder is an earlier one." : "")}};
   try {
     draw_pool(installed, answer, options.output);
     said.emplace_back(image{"The pool's addresses over time", options.output / pool_figure});

@@ -10,11 +10,14 @@ namespace {
 
 // With more steps than this, a smaller limit is worth it for a shorter story.
 constexpr std::size_t short_story = 10;
+// More would not fit a reproducer of 70 lines.
+constexpr std::size_t longest_story = 28;
 // In steps of the model, for each pass of cuts.
-constexpr long long least_effort = 3'000'000;
+constexpr long long least_effort = 1'000'000;
 
 struct ending {
   failure_cause cause;
+  long long live, pending;
   long long slack;  // What the limit leaves beside the live blocks and the request.
 };
 
@@ -34,7 +37,7 @@ std::optional<ending> ending_of(const shrunk_scenario& story) {
   const long long pending = model.pending();
   model.take({operation::sync, probe::every_stream});
   const bool sync_helps = !probe::is_refused(request, model.take(request));
-  return ending{cause_of(request.bytes, live, story.pool.limit, pending, sync_helps),
+  return ending{cause_of(request.bytes, live, story.pool.limit, pending, sync_helps), live, pending,
                 story.pool.limit - live - request.bytes};
 }
 
@@ -97,13 +100,22 @@ class shrinker {
 
   void shorten() {
     simplify();
-    cut(false);
+    cut(false, least_effort + 100 * std::ssize(best.steps));
     simplify();
-    if (best.steps.size() > short_story) cut(true);
-    if (best.steps.size() > 3 * short_story) least_slack_ = LLONG_MIN, cut(true);
+    if (best.steps.size() > short_story) cut(true, least_effort);
+    if (best.steps.size() > longest_story) rebuild();
     simplify();
-    cut(false);
+    cut(false, least_effort);
     least_slack_ = LLONG_MIN;
+  }
+
+  // A file numbers its streams by first use, and the pool's choice among them follows the numbers.
+  void name_streams_in_order() {
+    shrunk_scenario natural = best;
+    renumber(natural.steps);
+    if (keep_if_same(natural)) return;
+    for (auto stream = static_cast<int>(scenario_of(best.pool, best.steps).streams.size()); stream-- > 0;)
+      best.steps.insert(best.steps.begin(), {operation::finish, stream});
   }
 
   void scale_to_fit() {
@@ -153,6 +165,17 @@ class shrinker {
     candidate.pool.limit = model.high_water() - chunk_bytes;
   }
 
+  void rebuild() {
+    const ending now = ending_of(best).value_or(ending{});
+    least_slack_ = LLONG_MIN;
+    for (const bool refit_limit : {false, true}) {
+      shrunk_scenario fresh{
+          {best.pool.limit}, short_story_of(cause_, best.steps.back().bytes, now.live, now.pending), 1, true};
+      if (refit_limit) refit(fresh);
+      if (keep_if_same(fresh)) return;
+    }
+  }
+
   void simplify() {
     shrunk_scenario plain = best;
     plain.pool.keep = 0;
@@ -161,7 +184,7 @@ class shrinker {
     std::erase_if(plain.steps, [](const probe::step& each) { return each.op == operation::wait; });
     for (probe::step& each : plain.steps) each.stream = std::min(each.stream, 0);
     keep_if_same(plain);
-    plain = {best.pool, with_runs_merged(best.steps), best.divisor};
+    plain = {best.pool, with_runs_merged(best.steps), best.divisor, best.is_rebuilt};
     keep_if_same(plain);
     plain = best;
     renumber(plain.steps);
@@ -169,14 +192,14 @@ class shrinker {
   }
 
   // Tries to leave out ever shorter stretches.
-  void cut(bool refit_limit) {
-    const long long end_of_effort = effort_ + least_effort + 100 * std::ssize(best.steps);
+  void cut(bool refit_limit, long long effort) {
+    const long long end_of_effort = effort_ + effort;
     for (bool has_cut = true; std::exchange(has_cut, false);) {
       for (std::size_t length = std::bit_floor(best.steps.size()); length > 0; length /= 2) {
         for (std::size_t begin = 0; begin + 1 < best.steps.size() && effort_ < end_of_effort;) {
           shrunk_scenario shorter{best.pool,
                                   without(best.steps, begin, std::min(begin + length, best.steps.size() - 1)),
-                                  best.divisor};
+                                  best.divisor, best.is_rebuilt};
           const bool is_shorter = shorter.steps.size() < best.steps.size();
           if (is_shorter && refit_limit) refit(shorter);
           const bool kept = is_shorter && shorter.pool.limit <= best.pool.limit && keep_if_same(shorter);
@@ -211,6 +234,7 @@ std::optional<shrunk_scenario> shrink(const scenario& failing) {
   work.shorten();
   work.scale_to_fit();
   work.round_sizes();
+  work.name_streams_in_order();
   return work.best;
 }
 

@@ -40,8 +40,11 @@ document write_shrunk(const replay_answer& answer, const installation& installed
   const std::string title = title_for(found);
   const bool has_workaround = found.remedies.front().works;
   const reproducer made = straight_line_reproducer(*story, title, has_workaround);
-  std::string origin = fmt::format("Cut down to {} from {}", counted(story->steps.size(), "step"),
-                                   answer.lead().summary.steps);
+  std::string origin = fmt::format(
+      "{} {} from {}",
+      story->is_rebuilt ? "Rebuilt from its state at the failure, with the same request and cause, in"
+                        : "Cut down to",
+      counted(story->steps.size(), "step"), answer.lead().summary.steps);
   if (story->divisor > 1) origin += fmt::format(", with the sizes divided by {}", story->divisor);
   if (story->divisor > 1 || story->pool.limit != answer.scenario.pool.limit)
     origin += fmt::format("; the limit was {}", rounded_size(answer.scenario.pool.limit));

@@ -151,6 +151,38 @@ TEST(shrink, lowers_the_limit_where_the_failure_needs_many_blocks) {
   EXPECT_GE(found.limit - found.failure.live - found.failure.bytes, 64 * mib);
 }
 
+TEST(shrink, a_long_walk_on_several_streams_still_gives_a_short_story) {
+  std::size_t rebuilt = 0;
+  for (const long long seed : {4, 8, 12, 16}) {
+    probe::walk walk = probe::random_walk(seed, 3000);
+    walk.pool.limit = memory_needed(scenario_of({0, walk.pool.keep}, walk.steps)) / 10 * 9;
+    const scenario whole = scenario_of(walk.pool, walk.steps);
+    const shrunk_scenario story = shrink(whole).value();
+    EXPECT_LE(story.steps.size(), 32U) << seed;
+    EXPECT_EQ(diagnosis_of(typed(to_string(scenario_of(story.pool, story.steps)))).cause,
+              diagnosis_of(whole).cause)
+        << seed;
+    rebuilt += story.is_rebuilt ? 1 : 0;
+  }
+  EXPECT_LT(rebuilt, 4U);
+}
+
+TEST(diagnosis, a_limit_that_the_pool_rounds_up_does_not_hide_pending_frees) {
+  EXPECT_EQ(diagnosis_of(typed("pool limit=1000MiB\nalloc a 510MiB\nbusy\nfree a\nalloc b 1010MiB")).cause,
+            failure_cause::pool_non_extension);
+}
+
+TEST(shrink, has_a_short_story_for_each_cause_at_any_size) {
+  for (const failure_cause cause : {failure_cause::pool_non_extension, failure_cause::pool_fragmentation,
+                                    failure_cause::pool_survivors}) {
+    for (long long request = 5000; request < 90'000 * mib; request = request * 3 / 2) {
+      const std::vector<probe::step> steps = short_story_of(cause, request, 100 * mib, request / 10);
+      const long long limit = memory_needed(scenario_of({}, steps)) - chunk_bytes;
+      EXPECT_EQ(diagnosis_of(scenario_of({limit}, steps)).cause, cause) << request;
+    }
+  }
+}
+
 TEST(shrink, scales_a_large_failure_to_the_allowance) {
   const shrunk_scenario story =
       shrink(typed("pool limit=40GiB\nalloc a 25GiB\ntrim\nbusy\nfree a\nalloc b 30GiB\nsync")).value();
