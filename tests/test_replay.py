@@ -152,6 +152,6 @@ def test_the_reproducer_builds_alone_and_reproduces_where_there_is_a_gpu(tmp_pat
     assert "not reproduced" not in said
     subprocess.run(["nvcc", "-Werror=all-warnings", "-o", "repro", "repro.cu"], cwd=tmp_path, check=True)
     hidden = subprocess.run(
-        tmp_path / "repro", env={"CUDA_VISIBLE_DEVICES": ""}, capture_output=True, check=False
+        tmp_path / "repro", env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}, capture_output=True, check=False
     )
     assert (hidden.returncode, hidden.stdout[:13]) == (2, b"COULD NOT RUN")
