@@ -16,6 +16,7 @@ struct installation {
   fs::path expected() const { return fs::weakly_canonical(share() / "expected"); }
   fs::path recordings() const { return fs::weakly_canonical(share() / "results"); }
   fs::path example_run() const { return fs::weakly_canonical(share() / "example"); }
+  fs::path python_packages() const { return share() / "python"; }
   fs::path plots() const { return share() / "plots"; }
   fs::path sources() const { return share() / "sources"; }
   fs::path share() const { return prefix / "share/cumemlab"; }
@@ -32,6 +33,9 @@ std::vector<fs::path> packaged_library_folders(const installation& installed);
 
 // This process's variables, with those folders last in LD_LIBRARY_PATH.
 settings variables_for_programs(const installation& installed);
+
+// Loads the tracer as CUDA would, in a process of its own, without starting it. Nothing if that works.
+std::optional<std::string> why_tracer_cannot_load(const installation& installed);
 
 // Python or one of its packages is missing; the message says how to install it.
 struct drawing_unavailable : std::runtime_error {

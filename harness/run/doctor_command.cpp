@@ -95,6 +95,11 @@ exit_code examine(const installation& installed, const target_options& options) 
     check_gpu(list, gpu);
     check_recordings(list, expected, gpu.environment);
   });
+  attempt("tracer", [&] {
+    const std::optional<std::string> obstacle = why_tracer_cannot_load(installed);
+    if (obstacle && fs::exists(installed.tracer())) throw measurement_error(*obstacle);
+    list.add("tracer", !obstacle, obstacle.value_or(installed.tracer().string() + " loads, for explain"));
+  });
   if (const auto withheld = withheld_variables(own_variables()); !withheld.empty()) {
     list.add("variables", true,
              joined(withheld) + " will be kept from the cases; pass one on with --env NAME");
