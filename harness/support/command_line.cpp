@@ -10,6 +10,17 @@
 namespace cumemlab {
 namespace {
 
+// An unset variable in a script would otherwise pass for an option that was left out.
+constexpr const char* empty_value = "the value is empty";
+
+// CLI11 would take the argument after `--budget=` as its value.
+void refuse_bare_equals(const std::vector<std::string_view>& arguments) {
+  for (const std::string_view word : arguments) {
+    if (word.starts_with("--") && word.find('=') == word.size() - 1)
+      throw CLI::ValidationError(std::string(word.substr(0, word.size() - 1)), empty_value);
+  }
+}
+
 struct option_adder {
   CLI::App& parser;
   const option& about;
@@ -30,8 +41,6 @@ struct option_adder {
           CLI::Range(static_cast<Value>(about.range.first), static_cast<Value>(about.range.second)));
     } else {
       if (added->nonpositional()) added->allow_extra_args(false);
-      if (about.type == "DIR" || about.names == "RESULTS")
-        added->check([](const std::string& text) { return text.empty() ? "the path is empty" : ""; });
       return added->type_name(about.type);
     }
   }
@@ -42,6 +51,10 @@ void add_command(CLI::App& app, const command& each) {
   for (const option& about : each.options) {
     CLI::Option* added = std::visit(option_adder{parser, about}, about.into);
     added->required(about.required)->envname(about.variable);
+    // Unlike a check, a transform goes before the option's other checks.
+    if (!std::holds_alternative<bool*>(about.into))
+      added->transform(
+          CLI::Validator([](const std::string& text) { return text.empty() ? empty_value : ""; }, ""));
     if (about.count > 0) added->expected(about.count);
     if (!about.needs.empty()) added->needs(parser.get_option(about.needs));
     if (!about.excludes.empty()) added->excludes(parser.get_option(about.excludes));
@@ -66,6 +79,7 @@ exit_code dispatch(const std::vector<command>& commands, const std::string& vers
     argc = static_cast<int>(dashes - argv);
   }
   try {
+    refuse_bare_equals({argv, dashes});
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     std::ostringstream complaint;
