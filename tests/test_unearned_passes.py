@@ -45,6 +45,26 @@ def test_runs_without_a_plan_that_stopped_early(tmp_path, stopped, lost):
     assert_only_strict_fails(f"{lost} has no result, though {4 - stopped} of 4", "check", tmp_path)
 
 
+def test_naming_every_result_of_a_folder_heeds_its_plan(tmp_path, monkeypatch):
+    run = fleet(tmp_path, 1) / "node0/gpu0"
+    plan = {"format": 1, "gpu_mark": "0000", "planned": {"device_heap": ["malloc"]}, "skipped": {}}
+    (run / "run.plan").write_text(json.dumps(plan))
+    files = sorted(run.glob("*.json"))
+    (run / "notes.json").write_text("{}")
+    words = "device_heap was planned"
+    assert_only_strict_fails(words, "check", *files)
+    assert cumemlab("check", run, *files).stdout.count(words) == 1
+    newer = copy_recording(tmp_path / "newer", "stream_memory", driver="620.10.01")
+    copy_recording(newer, "context_growth", driver="620.10.01")
+    assert_only_strict_fails(words, "compare", *files, *newer.glob("*.json"))
+    monkeypatch.chdir(run)
+    assert_only_strict_fails(words, "check", *(each.name for each in files))
+
+    cumemlab("check", "--strict", files[0])
+    files[1].write_text('{"format": 2, "experiment": "stream_')
+    cumemlab("check", "--strict", files[0])
+
+
 def skip_events(folder, reason):
     skipped = [{"status": "skipped", "reason": reason, "seconds": 0, "readings": []}]
     edit(

@@ -77,6 +77,24 @@ void search(const fs::path& root, results_by_folder& results, peer_review& into)
   }
 }
 
+// Naming every result of a folder, as DIR/*.json does, is naming its run. Naming fewer is a choice.
+void check_plans_beside(const std::vector<fs::path>& named, results_by_folder& results, peer_review& into) {
+  std::set<fs::path> files;
+  std::set<std::string> folders;
+  for (const fs::path& path : named) {
+    if (!fs::is_regular_file(path)) continue;
+    files.insert(one_spelling(path));
+    folders.insert(path.has_parent_path() ? path.parent_path().string() : ".");
+  }
+  std::set<std::string> checked;
+  for (const std::string& folder : into.planned) checked.insert(one_spelling(folder));
+  for (const std::string& folder : folders) {
+    if (fs::is_regular_file(fs::path(folder) / plan_file) && checked.insert(one_spelling(folder)).second &&
+        !holds_other_results(folder, files))
+      check_plan(folder, folder, results[one_spelling(folder)], into);
+  }
+}
+
 }  // namespace
 
 void peer_review::add_gap(const std::string& cause, const std::vector<std::string>& runs, bool excused) {
@@ -104,6 +122,7 @@ void find_gaps(const std::vector<result>& results, const std::vector<fs::path>& 
   for (const auto& [folder, held] : as_given)
     std::ranges::copy(held, std::back_inserter(by_folder[one_spelling(folder)]));
   for (const fs::path& root : searched) search(root, by_folder, into);
+  check_plans_beside(searched, by_folder, into);
 }
 
 std::vector<std::string> describe_gaps(const std::vector<gap>& gaps) {

@@ -21,6 +21,8 @@ std::vector<result> load_results(const std::vector<fs::path>& paths);
 std::vector<result> load_distinct_results(const std::vector<fs::path>& paths);
 // As load_results for one folder, which may be empty or missing.
 std::vector<result> results_in_folder(const fs::path& folder);
+// Whether the folder itself holds a result, whole or damaged, that is none of these canonical paths.
+bool holds_other_results(const fs::path& folder, const std::set<fs::path>& files);
 
 // The parts that result files have in common with what the programs print.
 experiment read_description(const json_node& node);

@@ -1,6 +1,7 @@
 // Finds the results among the files that people keep.
 
 #include <algorithm>
+#include <functional>
 #include <future>
 #include <thread>
 #include <unordered_map>
@@ -76,19 +77,24 @@ std::size_t read_files(const std::vector<std::string>& files, result_list& into)
   for (std::size_t share = 0; share < shares; ++share) readers[share] = std::async(read_share, share);
   std::size_t found = 0;
   for (auto& reader : readers) {
-    for (result& each : reader.get()) into.add(std::move(each)), ++found;
+    for (result& each : reader.get()) {
+      into.add(std::move(each));
+      ++found;
+    }
   }
   return found;
 }
 
+bool is_json_file(const fs::path& file) {
+  std::error_code ignored;
+  // Hidden files include the "._name.json" that macOS adds to archives.
+  return !file.filename().string().starts_with('.') && lowercase(file.extension().string()) == ".json" &&
+         fs::is_regular_file(file, ignored);
+}
+
 std::vector<std::string> json_files_in(const fs::path& folder) {
   std::vector<std::string> files = everything_under(folder);
-  std::erase_if(files, [](const fs::path& file) {
-    std::error_code ignored;
-    // Hidden files include the "._name.json" that macOS adds to archives.
-    return file.filename().string().starts_with('.') || lowercase(file.extension().string()) != ".json" ||
-           !fs::is_regular_file(file, ignored);
-  });
+  std::erase_if(files, std::not_fn(is_json_file));
   return files;
 }
 
@@ -115,6 +121,19 @@ std::vector<result> results_in_folder(const fs::path& folder) {
   result_list list;
   read_files(json_files_in(folder), list);
   return std::move(list.results);
+}
+
+bool holds_other_results(const fs::path& folder, const std::set<fs::path>& files) {
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    const fs::path& file = entry.path();
+    if (!is_json_file(file) || files.contains(fs::canonical(file))) continue;
+    try {
+      if (parse_if_result(file, known_experiments(find_installation()))) return true;
+    } catch (const input_error&) {
+      return true;
+    }
+  }
+  return false;
 }
 
 std::vector<result> load_results(const std::vector<fs::path>& paths) { return load(paths, {}); }
