@@ -5,7 +5,7 @@ import shlex
 import statistics
 
 import pytest
-from conftest import BUILD, PROJECT, RESULTS, cumemlab
+from conftest import BUILD, PROJECT, RESULTS, copy_recording, cumemlab
 
 if not (BUILD / "share/cumemlab/sources").exists():
     pytest.skip("this build has no experiments", allow_module_level=True)
@@ -57,18 +57,26 @@ def test_every_experiment_has_a_short_reproducer_under_a_title_in_words(bug, tmp
     ]
 
 
+def test_a_report_of_one_step_of_the_meter_says_so(bug, tmp_path):
+    bug("context_growth", "--change")
+    assert "may be a few bytes that cross a step" in (tmp_path / "context_growth/report.md").read_text()
+
+
 def test_the_verdicts_commands_work_without_the_drivers_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("CUMEMLAB_PYTHON", "/absent")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.chdir(tmp_path)
 
+    old = copy_recording(tmp_path / "old", "context_growth")
+    new = copy_recording(tmp_path / "new", "context_growth", 595, {("lazy", "handle"): 80 << 20})
+
     def first_command():
-        told = cumemlab("compare", *RESULTS.glob("h100*/580.*"), *RESULTS.glob("h100*/595.*"), code=1).stdout
+        told = cumemlab("compare", old, new, code=1).stdout
         return shlex.split(next(line for line in told.splitlines() if "cumemlab bug" in line))[1:]
 
     cumemlab(*first_command())
     report = next(tmp_path.glob("bug-*/report.md")).read_text()
-    assert "may be a few bytes that cross a step" in report
+    assert "may be a few bytes that cross a step" not in report
     assert "cuda-compat package first in" in report
     (tmp_path / "drivers/595.45.04").mkdir(parents=True)
     assert first_command()[-2:] == ["--driver", "drivers/595.45.04"]

@@ -8,7 +8,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from conftest import PROGRAM, PROJECT, case_of, copy_recording, cumemlab, edit, recorded_folder
+from conftest import PROGRAM, PROJECT, RESULTS, case_of, copy_recording, cumemlab, edit, recorded_folder
 
 MIB = 1 << 20
 A100 = {"gpu": "NVIDIA A100", "compute_capability": "8.0"}
@@ -220,8 +220,103 @@ def test_the_exit_code_is_explained_and_so_is_what_was_not_tested(tmp_path):
     sides = upgrade(tmp_path, context_growth={("lazy", "handle"): 70 * MIB})
     plain = cumemlab("compare", *sides, code=1)
     assert "not your own programs' speed" in plain.stdout
-    assert plain.stderr.startswith("Exit code 1: the gate fails. It allows no difference. To let small")
+    assert plain.stderr.startswith("Exit code 1 says only that something differs; the verdict stands.")
     gated = cumemlab("compare", *sides, *plain.stderr.split(": ")[-1].split()).stderr
     assert gated.startswith(
         "Exit code 0: the gate passes. It allows no change for the worse, except up to 64 MiB"
     )
+
+
+def test_from_580_to_595_nothing_fails_and_nothing_is_to_be_reported():
+    told = cumemlab("compare", *RESULTS.glob("h100*/580.*"), *RESULTS.glob("h100*/595.*"), code=1)
+    assert told.stdout.startswith("Upgrade, at a small cost")
+    assert "fails" not in told.stderr
+    assert "cumemlab bug" not in told.stdout
+    assert "one step of the meter" in told.stdout
+
+
+@pytest.mark.parametrize(
+    ("changes", "case"),
+    [
+        ({("nodes_1", "after_trim"): 2 * MIB}, None),
+        ({("nodes_1", "after_trim"): 4 * MIB}, "nodes_1"),
+        ({("nodes_1", "after_trim"): 2 * MIB, ("nodes_1000", "nodes_not_run"): 1}, "nodes_1000"),
+    ],
+)
+def test_a_bug_report_is_offered_only_for_more_than_one_step_of_the_meter(tmp_path, changes, case):
+    sides = upgrade(tmp_path, graph_reservation=changes)
+    copy_recording(sides[0], "graph_reservation", readings=dict.fromkeys(changes, 0), **A100)
+    verdict = json.loads(cumemlab("compare", *sides, "--format", "json", code=1).stdout)["verdict"]
+    (finding,) = verdict["findings"]
+    assert finding["direction"] == "worse"
+    assert f"--case {case} " in finding["bug_command"] if case else finding["bug_command"] == ""
+    assert ("the reason to wait is +1 in graph_reservation" in verdict["sentence"]) == (len(changes) == 2)
+
+
+def assert_told(arguments, code, headline, gate_line):
+    told = cumemlab("compare", *arguments, code=code)
+    assert told.stdout.startswith(headline)
+    assert told.stderr.strip().endswith(gate_line)
+    return told.stdout.splitlines()[0]
+
+
+@pytest.mark.parametrize(
+    ("handle", "options", "headline", "gate_line"),
+    [
+        (60, [], "Upgrade: ", "For a gate that follows it: --fail-on worse --tolerate 64MiB"),
+        (168, ["--fail-on", "any"], "Do not upgrade", "the gate fails. It allows no difference."),
+        (70, ["--fail-on", "worse"], "Do not upgrade", "small costs pass: --fail-on worse --tolerate 64MiB"),
+        (8, ["--tolerate", "4MiB"], "Upgrade: ", "that follows it: --fail-on worse --tolerate 4MiB"),
+    ],
+)
+def test_the_gates_line_agrees_with_the_headline(tmp_path, handle, options, headline, gate_line):
+    sides = upgrade(tmp_path, context_growth={("lazy", "handle"): handle * MIB})
+    assert_told([*sides, *options], 1, headline, gate_line)
+
+
+def test_they_agree_when_something_is_missing(tmp_path):
+    old, new = upgrade(tmp_path, context_growth={}, stream_memory={})
+    (new / "lost.json").symlink_to("gone")
+    assert_told([old, new], 0, "No verdict yet", "no verdict yet. To fail on the rest: --strict")
+    assert_told([old, new, "--strict"], 3, "No verdict yet", "Not everything was measured.")
+    (new / "stream_memory.json").unlink()
+    assert_told([old, new], 1, "No verdict yet", "Not everything was measured.")
+
+    def drop_a_reading(data):
+        for run in case_of(data, "lazy")["repetitions"]:
+            run["readings"] = [each for each in run["readings"] if each["name"] != "handle"]
+
+    edit(new / "context_growth.json", drop_a_reading)
+    headline = assert_told([old, new], 1, "Do not upgrade", "A reading is no longer measured.")
+    assert "handle of context_growth is no longer measured" in headline
+
+
+def test_they_agree_when_runs_in_one_environment_do_not(tmp_path):
+    gate = (tmp_path, "--fail-on", "worse")
+    upgrade(tmp_path, context_growth={}, stream_memory={})
+    for node in range(3):
+        for experiment in ("context_growth", "stream_memory"):
+            copy_recording(tmp_path / f"node{node}", experiment)
+    assert_told(gate, 0, "Upgrade: ", "It allows no change for the worse.")
+    copy_recording(tmp_path / "node2", "context_growth", readings={("lazy", "handle"): 0})
+    assert_told(gate, 1, "No verdict yet", "Runs in the same environment differ.")
+    (tmp_path / "node2/context_growth.json").unlink()
+    assert_told(gate, 3, "No verdict yet", "Not everything was measured.")
+
+
+def test_the_report_advises_no_upgrade_where_a_control_failed_under_both_drivers(tmp_path):
+    blind = {("known_allocation", "known_allocated"): 0}
+    old, new = upgrade(tmp_path, stream_memory=blind)
+    copy_recording(old, "stream_memory", readings=blind, **A100)
+    cumemlab("check", old, new, code=3)
+    cumemlab("report", old, new, "-o", tmp_path / "page")
+    assert "<h1>No verdict yet" in (tmp_path / "page/index.html").read_text()
+
+
+def test_junit_has_an_error_where_nothing_could_be_compared(tmp_path):
+    sides = upgrade(tmp_path, stream_memory={})
+    for side in sides:
+        edit(
+            side / "stream_memory.json", lambda data: [each.update(repetitions=[]) for each in data["cases"]]
+        )
+    assert "<error" in cumemlab("compare", *sides, "--format", "junit", code=3).stdout

@@ -4,6 +4,7 @@
 
 #include "bug/bug_report.hpp"
 #include "bug/harm.hpp"
+#include "compare/compare.hpp"
 
 namespace cumemlab {
 namespace {
@@ -86,7 +87,7 @@ void add_summary(document& content, const bug_subject& subject, const reproducer
   content.emplace_back(readings);
   add_whole_card(content, subject);
   if (subject.kind != subject_kind::driver_change) return;
-  if (const double bytes = harm_of(subject).second; bytes > 0 && bytes <= 2 << 20)
+  if (const double bytes = harm_of(subject).second; bytes > 0 && bytes <= meter_step_bytes)
     content.emplace_back(
         paragraph{"The driver counts memory in steps of 2 MiB, so this may be a few bytes that cross a step, "
                   "and may not show on another machine."});

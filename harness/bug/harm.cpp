@@ -44,7 +44,7 @@ void keep_harmful_symptoms(bug_subject& subject, bool keep_harmless) {
   if (!keep_harmless && !documented) {
     std::erase_if(symptoms, [&](const symptom& each) {
       const direction moved = direction_of(each, subject);
-      return moved == direction::better || (moved == direction::neutral && !subject.fails_check);
+      return moved == direction::better || (moved != direction::worse && !subject.fails_check);
     });
   }
   std::ranges::stable_sort(symptoms, std::greater{},

@@ -57,6 +57,17 @@ void check_condition(const vocabulary& known, const condition& rule) {
   }
 }
 
+void check_ranking(const vocabulary& known, const std::string& place, const ranking& words) {
+  for (const std::string& pattern : words.cases) check_case(known, place, pattern);
+  for (const std::string& pattern : words.readings) {
+    check_reading(known, place, pattern);
+    const auto is_ranked = [&](const auto& reading) {
+      return reading.second == unit::outcome && matches(base_name(pattern), reading.first);
+    };
+    if (std::ranges::none_of(known.units, is_ranked)) refuse(place, pattern + " is not an outcome");
+  }
+}
+
 bool contradict(const condition& a, const condition& b) {
   if (a.equals) return !b.holds_for(a.equals->value);
   if (b.equals) return !a.holds_for(b.equals->value);
@@ -149,6 +160,7 @@ void validate(const expectations& expected, const std::vector<const experiment*>
     check_reading(known, expected.path.string() + ": better", pattern);
   for (const std::string& pattern : expected.secondary)
     check_reading(known, expected.path.string() + ": secondary", pattern);
+  for (const ranking& each : expected.ranks) check_ranking(known, expected.path.string() + ": ranks", each);
   for (const behaviour& rule : expected.behaviours) check_condition(known, rule.condition);
   check_overlaps(known, expected.behaviours);
   for (const claim& each : expected.claims) {

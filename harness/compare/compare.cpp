@@ -179,7 +179,7 @@ bool fails(const difference& found, const gate& gate) {
   if (on_both && found.unit == unit::bytes && gate.tolerance &&
       size_of_change(found) <= static_cast<double>(*gate.tolerance))
     return false;
-  return !gate.only_worse || found.direction == direction::worse;
+  return !gate.only_worse || found.direction >= direction::unranked;
 }
 
 std::size_t readings_compared(const series_comparison& compared) {
@@ -188,22 +188,29 @@ std::size_t readings_compared(const series_comparison& compared) {
   return total;
 }
 
+std::size_t readings_compared(const comparison& compared) {
+  std::size_t total = compared.readings_among_peers;
+  for (const series_comparison& each : compared.compared) total += readings_compared(each);
+  return total;
+}
+
+bool peers_differ(const comparison& compared) {
+  return compared.readings_among_peers > 0 && !compared.dissents.empty();
+}
+
 exit_code exit_code_for(const comparison& compared) {
-  if (compared.peers_have_failures || exit_code_for(compared.dissents) == exit_not_measured)
+  if (compared.has_failures || exit_code_for(compared.dissents) == exit_not_measured)
     return exit_not_measured;
   if (compared.gate.strict && !describe_gaps(compared.gaps).empty()) return exit_not_measured;
-  std::size_t readings = compared.readings_among_peers;
-  bool differs =
-      (readings > 0 && !compared.dissents.empty()) || (compared.gate.strict && !compared.absent.empty());
+  bool differs = peers_differ(compared) || (compared.gate.strict && !compared.absent.empty());
   for (const series_comparison& each : compared.compared) {
-    readings += readings_compared(each);
     for (const difference& found : each.differences) {
       if (found.kind == difference_kind::not_comparable) return exit_not_measured;
       differs = differs || fails(found, compared.gate);
     }
   }
   if (differs) return exit_changed;
-  return readings > 0 ? exit_unchanged : exit_not_measured;
+  return readings_compared(compared) > 0 ? exit_unchanged : exit_not_measured;
 }
 
 }  // namespace cumemlab

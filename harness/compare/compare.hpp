@@ -39,9 +39,15 @@ inline std::vector<std::string> names_of(difference_kind /*tag*/) {
   return {"changed", "unsteady", "only_before", "only_after", "not_comparable"};
 }
 
-// From the least to the most serious.
-enum class direction { neutral, better, worse };
-inline std::vector<std::string> names_of(direction /*tag*/) { return {"neutral", "better", "worse"}; }
+// The driver counts memory in steps of this size, so a few bytes can move a reading by one.
+constexpr std::int64_t meter_step_bytes = 2 << 20;
+
+// From the least to the most serious. An outcome with a word that has no rank is `unranked`, and may be
+// worse.
+enum class direction { neutral, better, unranked, worse };
+inline std::vector<std::string> names_of(direction /*tag*/) {
+  return {"neutral", "better", "unranked", "worse"};
+}
 
 struct difference {
   difference_kind kind = difference_kind::changed;
@@ -79,7 +85,7 @@ struct comparison {
   std::vector<dissent> dissents;
   // Only where no BEFORE and AFTER were given is agreement among peers the question that was asked.
   std::size_t readings_among_peers = 0;
-  bool peers_have_failures = false;
+  bool has_failures = false;  // Among peers, or by the expectations; the differences need not show them.
   std::vector<gap> gaps;
   std::vector<std::string> absent;  // The GPUs and runs that BEFORE has and AFTER lacks.
   cumemlab::gate gate;
@@ -96,7 +102,11 @@ direction direction_from(const value& expected, const samples& observed, const e
 // How far a number moved, at its worst where it is unsteady; 0 for anything else.
 double size_of_change(const difference& found);
 bool fails(const difference& found, const gate& gate);
+// Only where the runs' agreement was asked about.
+bool peers_differ(const comparison& compared);
 exit_code exit_code_for(const comparison& compared);
 std::size_t readings_compared(const series_comparison& compared);
+// Between sides and among peers.
+std::size_t readings_compared(const comparison& compared);
 
 }  // namespace cumemlab

@@ -12,6 +12,7 @@ namespace {
 
 struct compare_options {
   std::vector<fs::path> paths;
+  fs::path expected;
   output_format format = output_format::table;
   std::string fail_on = "any";
   std::string tolerate;
@@ -62,19 +63,6 @@ std::vector<std::string> absent_gpus(const std::map<std::string, std::set<std::s
   return lines;
 }
 
-std::string exit_sentence(const gate& chosen, exit_code code) {
-  const std::string sentence = fmt::format(
-      "Exit code {}: the gate {}. It allows no {}{}.", static_cast<int>(code),
-      code == exit_unchanged ? "passes" : "fails", chosen.only_worse ? "change for the worse" : "difference",
-      chosen.tolerance
-          ? fmt::format(", except up to {} in a size", to_string(value{*chosen.tolerance}, unit::bytes))
-          : "");
-  return code == exit_changed && !chosen.tolerance
-             ? fmt::format("{} To let small costs pass: --fail-on worse --tolerate {}MiB", sentence,
-                           small_harm_bytes >> 20)
-             : sentence;
-}
-
 exit_code compare_results(const installation& installed, const compare_options& options) {
   const gate chosen = gate_of(options);
   const bool two_sides = options.paths.size() == 2;
@@ -83,7 +71,8 @@ exit_code compare_results(const installation& installed, const compare_options& 
   const std::vector<result> after =
       two_sides ? load_distinct_results({options.paths[1]}) : std::vector<result>{};
   const std::vector<series> all = two_sides ? pair_up(results, after) : order_by_driver(results);
-  const expectations_by_name corpus = corpus_data(installed);
+  const expectations_by_name corpus = corpus_data(
+      installed, options.expected.empty() ? expectations_by_name{} : load_expectations(options.expected));
   comparison compared = compare(all, corpus);
   compared.gate = chosen;
   const peer_review peers = review_peers(results, first);
@@ -96,9 +85,9 @@ exit_code compare_results(const installation& installed, const compare_options& 
           absent_gpus(runs_by_gpu(results, first.front()), runs_by_gpu(after, options.paths[1]));
   } else if (peers.has_peers) {
     compared.readings_among_peers = peers.readings_compared;
-    compared.peers_have_failures = peers.has_failures;
+    compared.has_failures = peers.has_failures;
   }
-  if (compared.readings_among_peers == 0 && !compared.peers_have_failures &&
+  if (compared.readings_among_peers == 0 && !compared.has_failures &&
       std::ranges::all_of(all, [](const series& sides) { return sides.size() < 2; })) {
     throw input_error(
         "there is nothing to compare: no GPU has results from two drivers or two runs here; give BEFORE and "
@@ -119,9 +108,8 @@ exit_code compare_results(const installation& installed, const compare_options& 
     }
     print(compare_csv(compared));
   }
-  const exit_code code = exit_code_for(compared);
-  if (format == output_format::table && !verdict.sentence.empty()) tell(exit_sentence(chosen, code));
-  return code;
+  if (format == output_format::table && !verdict.sentence.empty()) tell(gate_sentence(compared, verdict));
+  return exit_code_for(compared);
 }
 
 }  // namespace
@@ -134,6 +122,7 @@ command compare_command(const installation& installed) {
            {"--fail-on", &in.fail_on, "Which differences exit 1 (default: any)", "any|worse"},
            {"--tolerate", &in.tolerate, "Let a size change by this much, such as 64MiB", "SIZE"},
            {"--strict", &in.strict, "Also fail if a GPU is absent from AFTER, or a run is incomplete"},
+           {"--expected", &in.expected, "Your own expectations, for what counts as better", "DIR"},
            {"--all", &in.every_row, "List every difference, not only the findings"},
            format_option(in.format)},
           [&installed] { return compare_results(installed, in); }};

@@ -141,10 +141,13 @@ void print_compare_junit(const comparison& compared) {
     }
     if (compared.readings_among_peers > 0 || exit_code_for(compared.dissents) == exit_not_measured)
       add_dissents(suites, compared.dissents);
-    if (compared.peers_have_failures) {
+    if (compared.has_failures) {
       suites({"runs in the same environment",
               {{"all", "every case completed", junit_result::error, "see cumemlab check"}}});
     }
+    if (readings_compared(compared) == 0)
+      suites({"comparison",
+              {{"all", "some reading was compared", junit_result::error, "nothing could be compared"}}});
     std::vector<std::string> lacking = describe_gaps(compared.gaps);
     lacking.insert(lacking.end(), compared.absent.begin(), compared.absent.end());
     add_gaps(suites, lacking, compared.gate.strict);

@@ -6,13 +6,24 @@ namespace cumemlab {
 namespace {
 
 cell direction_cell(direction which) {
-  return {to_string(which), which == direction::worse    ? tone::bad
-                            : which == direction::better ? tone::good
-                                                         : tone::plain};
+  return {to_string(which), which == direction::worse      ? tone::bad
+                            : which == direction::better   ? tone::good
+                            : which == direction::unranked ? tone::warning
+                                                           : tone::plain};
 }
 
 void add_list(document& content, const std::string& title, const std::vector<std::string>& items) {
   if (!items.empty()) content.insert(content.end(), {heading{3, title}, bullets{items}});
+}
+
+std::vector<std::string> missing_ranks(const comparison& compared) {
+  std::set<std::string> lines;
+  for (const series_comparison& each : compared.compared) {
+    for (const difference& found : each.differences) {
+      if (found.direction == direction::unranked) lines.insert(found.detail);
+    }
+  }
+  return {lines.begin(), lines.end()};
 }
 
 void add_verdict(document& content, const comparison& compared, const upgrade_verdict& verdict) {
@@ -33,6 +44,13 @@ void add_verdict(document& content, const comparison& compared, const upgrade_ve
     if (!each.replay_command.empty()) replays.push_back(each.replay_command);
   }
   if (!lines.rows.empty()) content.emplace_back(lines);
+  if (std::ranges::any_of(verdict.findings, [](const driver_finding& each) {
+        return each.lead->direction == direction::worse && each.bug_command.empty();
+      })) {
+    content.emplace_back(
+        paragraph{fmt::format("A change of up to {} is one step of the meter, and needs no bug report.",
+                              format_size(meter_step_bytes))});
+  }
   if (!verdict.sentence.empty()) {
     content.emplace_back(
         paragraph{"This tests CUDA's memory behaviour, not your own programs' speed or results." +
@@ -40,6 +58,7 @@ void add_verdict(document& content, const comparison& compared, const upgrade_ve
   }
   add_list(content, "Each driver against the oldest", verdict.by_driver);
   add_list(content, "Could not be measured", verdict.unmeasured);
+  add_list(content, "To rank what is unranked", missing_ranks(compared));
   add_list(content, "Warning: more than the driver differs", compared.warnings);
   if (!replays.empty())
     content.insert(content.end(), {heading{3, "To see the step at which the pool has changed"},
@@ -49,10 +68,11 @@ void add_verdict(document& content, const comparison& compared, const upgrade_ve
 }
 
 std::string peers_sentence(const comparison& compared) {
-  if (compared.peers_have_failures) return "Some cases failed or were inconclusive; see cumemlab check.";
+  if (compared.has_failures) return "Some cases failed or were inconclusive; see cumemlab check.";
   if (!compared.dissents.empty()) return "Runs in the same environment differ; look at those named below.";
-  return fmt::format("Runs in the same environment agree on all {}.",
-                     counted(compared.readings_among_peers, "reading"));
+  return fmt::format("Runs in the same environment agree on all {}{}.",
+                     counted(compared.readings_among_peers, "reading"),
+                     describe_gaps(compared.gaps).empty() ? "" : ", but not everything was measured");
 }
 
 void add_values(document& content, const series_comparison& compared) {
@@ -158,10 +178,9 @@ document compare_document(const comparison& compared, const upgrade_verdict& ver
     add_cases(content, each, "Cases that could not be compared", true);
   }
   add_dissents(content, compared.dissents);
-  if (!verdict.sentence.empty() &&
-      (compared.peers_have_failures || (compared.readings_among_peers > 0 && compared.dissents.empty())))
-    content.emplace_back(
-        paragraph{peers_sentence(compared), compared.peers_have_failures ? tone::bad : tone::good});
+  if (!verdict.sentence.empty() && !compared.has_failures && compared.readings_among_peers > 0 &&
+      compared.dissents.empty())
+    content.emplace_back(paragraph{peers_sentence(compared), tone::good});
   return content;
 }
 

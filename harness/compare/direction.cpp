@@ -8,27 +8,32 @@
 namespace cumemlab {
 namespace {
 
-// The probe library's outcomes, and the experiments', by how much they cost a program.
-std::optional<double> badness_of(const value& observed) {
-  static const std::map<std::string, double> words{{"succeeded", 0},     {"correct", 0},     {"overlap", 0},
-                                                   {"serialized", 1},    {"host_waited", 2}, {"refused", 2},
-                                                   {"out_of_memory", 2}, {"wrong", 2}};
-  const auto* word = std::get_if<std::string>(&observed);
-  if (word == nullptr) return as_number(observed);
-  return words.contains(*word) ? std::optional(words.at(*word)) : std::nullopt;
-}
-
-// How the least and the greatest value moved, which are the same unless a side is unsteady.
-std::pair<double, double> movement_of(const difference& found) {
+// How the least and the greatest value moved, which are the same unless a side is unsteady. Each word must
+// have a rank.
+std::pair<double, double> movement_of(const difference& found, const ranking& words = {}) {
   const auto ends = [&](const std::vector<value>& values) {
     std::vector<double> all;
-    for (const value& each : is_timing(found.unit) ? std::vector{median(values)} : distinct(values))
-      all.push_back(badness_of(each).value_or(NAN));
+    for (const value& each : is_timing(found.unit) ? std::vector{median(values)} : distinct(values)) {
+      const auto* word = std::get_if<std::string>(&each);
+      all.push_back(word != nullptr ? static_cast<double>(words.rank_of(*word).value_or(0))
+                                    : as_number(each).value_or(0));
+    }
     return std::ranges::minmax(all);
   };
   const auto before = ends(found.old_values);
   const auto after = ends(found.new_values);
   return {after.min - before.min, after.max - before.max};
+}
+
+std::vector<std::string> unranked_words(const difference& found, const ranking& words) {
+  std::set<std::string> lacking;
+  for (const std::vector<value>* values : {&found.old_values, &found.new_values}) {
+    for (const value& each : *values) {
+      const auto* word = std::get_if<std::string>(&each);
+      if (word != nullptr && !words.rank_of(*word)) lacking.insert(*word);
+    }
+  }
+  return {lacking.begin(), lacking.end()};
 }
 
 bool has_both_values(const difference& found) {
@@ -41,25 +46,41 @@ preference preference_for(const std::string& reading, unit unit, const experimen
   if (each.control && (unit == unit::outcome || each.function == meter_control_function))
     return preference::same;
   for (const auto& [pattern, wanted] : about.better) {
-    if (matches(pattern, base_name(reading))) return wanted;
+    if (names_reading(pattern, reading)) return wanted;
   }
   return unit == unit::count || unit == unit::ratio ? preference::neither : preference::less;
 }
 
-direction direction_of(std::pair<double, double> movement, preference wanted) {
-  if (wanted == preference::neither) return direction::neutral;
-  const auto [least, greatest] = movement;
+void assign_direction(difference& found, const experiment_case& each, const expectations& about) {
+  const preference wanted = preference_for(found.reading, found.unit, each, about);
+  if (wanted == preference::neither || wanted == preference::same) {
+    found.direction = wanted == preference::same ? direction::worse : direction::neutral;
+    return;
+  }
+  const ranking& words = ranking_for(about.ranks, each.name, found.reading);
+  if (const std::vector<std::string> lacking = unranked_words(found, words); !lacking.empty()) {
+    found.direction = direction::unranked;
+    found.detail = fmt::format(R"(add {} to the "ranks" of {} in {}.json)", joined(lacking, " and "),
+                               base_name(found.reading), found.experiment);
+    return;
+  }
+  const auto [least, greatest] = movement_of(found, words);
   const double sign = wanted == preference::more ? -1 : 1;
-  if (wanted == preference::same || sign * least > 0 || sign * greatest > 0) return direction::worse;
-  return sign * least < 0 || sign * greatest < 0 ? direction::better : direction::neutral;
+  found.direction = sign * least > 0 || sign * greatest > 0   ? direction::worse
+                    : sign * least < 0 || sign * greatest < 0 ? direction::better
+                                                              : direction::neutral;
 }
 
 }  // namespace
 
 direction direction_from(const value& expected, const samples& observed, const experiment_case& each,
                          const expectations& about) {
-  const double moved = badness_of(median(observed.values)).value_or(NAN) - badness_of(expected).value_or(NAN);
-  return direction_of({moved, moved}, preference_for(observed.name, observed.unit, each, about));
+  difference found{.reading = observed.name,
+                   .unit = observed.unit,
+                   .old_values = {expected},
+                   .new_values = {median(observed.values)}};
+  assign_direction(found, each, about);
+  return found.direction;
 }
 
 double size_of_change(const difference& found) {
@@ -79,9 +100,7 @@ void assign_directions(std::vector<difference>& differences, const expectations_
     if (!has_both_values(found)) continue;
     const experiment_case& each =
         *find_case(found.after->experiments.at(found.experiment).experiment, found.case_id);
-    found.direction = direction_of(
-        movement_of(found),
-        preference_for(found.reading, found.unit, each, expectations_for(corpus, found.experiment)));
+    assign_direction(found, each, expectations_for(corpus, found.experiment));
     if (is_secondary(found)) continue;
     auto& [worst, outcome_changed] = decided[{found.experiment, found.case_id, found.after}];
     worst = std::max(worst, found.direction);
@@ -89,8 +108,10 @@ void assign_directions(std::vector<difference>& differences, const expectations_
   }
   for (difference& found : differences) {
     const auto [worst, outcome_changed] = decided[{found.experiment, found.case_id, found.after}];
-    found.follows =
-        has_both_values(found) ? is_secondary(found) && worst != direction::neutral : outcome_changed;
+    const bool is_decided = worst == direction::better || worst == direction::worse;
+    found.follows = has_both_values(found)
+                        ? is_secondary(found) && is_decided && found.direction != direction::unranked
+                        : outcome_changed;
     if (found.follows && found.direction != worst) found.direction = direction::neutral;
   }
 }

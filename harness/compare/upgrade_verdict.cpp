@@ -13,12 +13,31 @@ auto weight_of(const difference* found) {
                     size_of_change(*found)};
 }
 
-driver_finding described(const difference& lead, std::size_t readings) {
+bool is_worth_a_report(const difference* found) {
+  return found->direction == direction::worse &&
+         (found->unit != unit::bytes || size_of_change(*found) > meter_step_bytes);
+}
+
+std::string bug_command_for(const difference& harm) {
+  const result& before = harm.before->experiments.at(harm.experiment);
+  const result& after = harm.after->experiments.at(harm.experiment);
+  // Without the driver's folder, bug still writes the report.
+  const bool has_driver = fs::is_directory(fs::path("drivers") / after.environment.driver.text);
+  // Where runs are pooled, these are the first of each side's.
+  return fmt::format("cumemlab bug {} {} {} --change --case {} -o bug-{}-{}{}", harm.experiment,
+                     shell_word(before.path.string()), shell_word(after.path.string()),
+                     shell_word(harm.case_id), harm.experiment, after.environment.driver.text,
+                     has_driver ? driver_argument(after.environment) : "");
+}
+
+driver_finding described(std::vector<const difference*> group) {
+  std::ranges::stable_sort(group, std::greater{}, weight_of);
+  const difference& lead = *group.front();
   const result& before = lead.before->experiments.at(lead.experiment);
   const result& after = lead.after->experiments.at(lead.experiment);
   const experiment& about = (lead.new_values.empty() ? before : after).experiment;
   const reading_description* declared = find_named(about.readings, base_name(lead.reading));
-  driver_finding found{&lead, readings, about.title,
+  driver_finding found{&lead, group.size(), about.title,
                        fmt::format("{} ({} in {}): {} → {}", declared != nullptr ? declared->meaning : "",
                                    lead.reading, lead.case_id, to_string(lead.old_values, lead.unit),
                                    to_string(lead.new_values, lead.unit))};
@@ -30,14 +49,8 @@ driver_finding described(const difference& lead, std::size_t readings) {
     if (!before.environment.user_mode_only && !after.environment.user_mode_only)
       found.replay_command = "cumemlab replay --seed " + seed;
   }
-  if (lead.direction != direction::worse) return found;
-  // Without the driver's folder, bug still writes the report.
-  const bool has_driver = fs::is_directory(fs::path("drivers") / after.environment.driver.text);
-  // Where runs are pooled, these are the first of each side's.
-  found.bug_command = fmt::format("cumemlab bug {} {} {} --change --case {} -o bug-{}-{}{}", lead.experiment,
-                                  shell_word(before.path.string()), shell_word(after.path.string()),
-                                  shell_word(lead.case_id), lead.experiment, after.environment.driver.text,
-                                  has_driver ? driver_argument(after.environment) : "");
+  if (const auto harm = std::ranges::find_if(group, is_worth_a_report); harm != group.end())
+    found.bug_command = bug_command_for(**harm);
   return found;
 }
 
@@ -48,8 +61,7 @@ std::vector<driver_finding> findings_of(const comparison& compared) {
     for (const difference& found : each.differences) {
       if (!found.reading.empty()) groups[{found.experiment, found.after}].push_back(&found);
     }
-    for (const auto& [key, group] : groups)
-      findings.push_back(described(**std::ranges::max_element(group, {}, weight_of), group.size()));
+    for (const auto& [key, group] : groups) findings.push_back(described(group));
   }
   std::ranges::stable_sort(findings, std::greater{},
                            [](const driver_finding& each) { return weight_of(each.lead); });
@@ -66,9 +78,10 @@ std::string tally(const std::vector<driver_finding>& findings) {
   const auto worse = static_cast<std::size_t>(count(direction::worse));
   const auto better = static_cast<std::size_t>(count(direction::better));
   if (worse == 0)
-    return "nothing is worse" + (better == 0 ? ""
-                                             : fmt::format(", and {} {} better", counted(better, "finding"),
-                                                           better == 1 ? "is" : "are"));
+    return (count(direction::unranked) == 0 ? "nothing is worse" : "nothing is known to be worse") +
+           (better == 0
+                ? ""
+                : fmt::format(", and {} {} better", counted(better, "finding"), better == 1 ? "is" : "are"));
   const difference& lead = *findings.front().lead;
   const bool has_several_steps = std::ranges::any_of(
       findings, [&](const driver_finding& each) { return each.lead->after != lead.after; });
@@ -95,6 +108,14 @@ std::vector<std::string> unmeasured_in(const comparison& compared) {
     lines.push_back(fmt::format("{}, {}", some_of(names), cause));
   }
   std::ranges::move(describe_gaps(compared.gaps), std::back_inserter(lines));
+  std::set<std::string> behind;
+  for (const dissent& each : compared.dissents) {
+    if (each.reading.empty()) behind.insert(each.run);
+  }
+  if (!behind.empty())
+    lines.push_back(some_of({behind.begin(), behind.end()}) + ": cases that other runs completed");
+  if (compared.has_failures && by_cause.empty())
+    lines.emplace_back("Some cases failed or were inconclusive; see cumemlab check");
   return lines;
 }
 
@@ -129,7 +150,6 @@ std::string span_of(const std::vector<const series*>& all) {
                      steps > 1 ? fmt::format(" in {} steps", steps) : "", first.gpu);
 }
 
-// The most serious difference that is a reason not to upgrade.
 const difference* obstacle_in(const comparison& compared) {
   const gate& asked = compared.gate;
   const gate limit{true, asked.tolerance.value_or(asked.only_worse ? 0 : small_harm_bytes)};
@@ -142,6 +162,19 @@ const difference* obstacle_in(const comparison& compared) {
     }
   }
   return worst;
+}
+
+// Empty if the tally has named it, as the largest harm.
+std::string obstacle_clause(const upgrade_verdict& verdict) {
+  if (verdict.obstacle == nullptr) return "";
+  const difference& found = *verdict.obstacle;
+  if (found.kind == difference_kind::only_before)
+    return fmt::format("; {} of {} is no longer measured", found.reading, found.experiment);
+  if (found.direction == direction::unranked)
+    return fmt::format("; nobody has ranked {} in {}", harm_text(found), found.experiment);
+  return &found == verdict.findings.front().lead
+             ? ""
+             : fmt::format("; the reason to wait is {} in {}", harm_text(found), found.experiment);
 }
 
 }  // namespace
@@ -172,22 +205,26 @@ upgrade_verdict verdict_on(const comparison& compared, const expectations_by_nam
     }
   }
 
-  const difference* obstacle = obstacle_in(compared);
+  verdict.obstacle = obstacle_in(compared);
+  const difference* obstacle = verdict.obstacle;
   const bool complete =
       verdict.unmeasured.size() == (compared.gate.strict ? 0 : compared.absent.size()) && readings > 0;
   const bool any_worse =
       !verdict.findings.empty() && verdict.findings.front().lead->direction == direction::worse;
-  verdict.advises_against = obstacle != nullptr || !complete;
+  const bool settled = complete && !peers_differ(compared);
+  verdict.advises_against = obstacle != nullptr || !settled;
   const std::string advice = !is_upgrade           ? (obstacle != nullptr ? "Worse"
-                                                      : complete          ? "No harm to speak of"
+                                                      : settled           ? "No harm to speak of"
                                                                           : "No verdict yet")
                              : obstacle != nullptr ? fmt::format("Do not upgrade to {} yet",
                                                                  obstacle->after->environment.driver.text)
-                             : !complete           ? "No verdict yet"
+                             : !settled            ? "No verdict yet"
                              : any_worse           ? "Upgrade, at a small cost"
                                                    : "Upgrade";
-  verdict.sentence = fmt::format("{}: {}, {}{}.", advice, span_of(all),
+  verdict.sentence = fmt::format("{}: {}, {}{}{}{}.", advice, span_of(all),
                                  readings == 0 ? "nothing could be compared" : tally(verdict.findings),
+                                 obstacle_clause(verdict),
+                                 complete && !settled ? ", and runs in the same environment differ" : "",
                                  complete || readings == 0 ? "" : ", and not everything was measured");
   return verdict;
 }

@@ -13,7 +13,7 @@ struct driver_finding {
   std::size_t readings = 0;
   std::string title;           // The experiment's.
   std::string summary;         // "Added by cublasCreate (handle in lazy): 68 MiB → 70 MiB".
-  std::string bug_command;     // For a change for the worse.
+  std::string bug_command;     // For a harm of more than one step of the meter.
   std::string replay_command;  // For a random walk.
 };
 
@@ -21,6 +21,7 @@ struct driver_finding {
 struct upgrade_verdict {
   std::string sentence;
   bool advises_against = false;
+  const difference* obstacle = nullptr;  // The most serious difference that is a reason to wait.
   std::vector<driver_finding> findings;  // The largest harm first.
   std::vector<std::string> by_driver;    // With several newer drivers, each against the oldest.
   std::vector<std::string> unmeasured;
@@ -28,5 +29,13 @@ struct upgrade_verdict {
 };
 
 upgrade_verdict verdict_on(const comparison& compared, const expectations_by_name& corpus);
+
+// For an exit code that, alone, would seem to contradict the verdict.
+constexpr const char* only_a_difference = "Exit code 1 says only that something differs; the verdict stands.";
+constexpr const char* only_what_was_measured =
+    "Exit code 0 covers only what was measured; there is no verdict yet. To fail on the rest: --strict";
+
+// Why `compare` exits as it does, in words that agree with the verdict's sentence.
+std::string gate_sentence(const comparison& compared, const upgrade_verdict& verdict);
 
 }  // namespace cumemlab

@@ -2,6 +2,7 @@
 
 #include "corpus/driver_version.hpp"
 #include "corpus/environment.hpp"
+#include "corpus/ranking.hpp"
 #include "corpus/value.hpp"
 
 namespace cumemlab {
@@ -156,6 +157,7 @@ struct expectations {
   std::vector<std::pair<std::string, preference>>
       better;                          // By reading; the first pattern that matches counts.
   std::vector<std::string> secondary;  // Readings that follow from the others of their case.
+  std::vector<ranking> ranks;          // The first that covers a reading counts.
   figure_table figures;
   std::map<int, figure_table> other_revisions;  // All that still applies to their results.
 };

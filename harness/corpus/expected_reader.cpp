@@ -87,6 +87,23 @@ reported_value read_reported(const json_node& node, const sources_by_name& sourc
           node.text_or_empty("note")};
 }
 
+ranking read_ranking(const json_node& node) {
+  node.allow_keys({"case", "reading", "best_first", "reason"});
+  ranking read{node["reading"].texts()};
+  if (node.has("case")) read.cases = node["case"].texts();
+  for (const json_node& item : node["best_first"].items()) {
+    read.best_first.emplace_back();
+    for (const std::string& text : item.texts()) {
+      const std::string word = lowercase(trimmed(text));
+      if (read.rank_of(word)) item.fail(fmt::format("\"{}\" has a rank already", word));
+      read.best_first.back().push_back(word);
+    }
+  }
+  if (read.cases.empty() || read.readings.empty() || read.best_first.empty())
+    node.fail("an empty list of cases, readings or words ranks nothing");
+  return read;
+}
+
 recorded_driver parse_recorded_driver(std::string_view text) {
   const std::size_t remark = std::min(text.find('('), text.size());
   if (remark < text.size() && lowercase(trimmed(text.substr(remark))) != "(user-mode only)") {
@@ -143,10 +160,10 @@ expectations read_expectations(const fs::path& path) {
   const json_node root = json_node::parse(read_text_file(path), path);
   root.require_format(expected_format);
   root.allow_keys(
-      {"$schema",  "format",     "experiment", "explanation", "remedy",   "tags",      "symptoms",
-       "calls",    "behaviours", "sources",    "claims",      "reported", "plot",      "figures_depend_on",
-       "figures",  "revision",   "freed_by",   "costs",       "better",   "secondary", "shows",
-       "recognise"});
+      {"$schema",   "format",     "experiment", "explanation", "remedy",   "tags",      "symptoms",
+       "calls",     "behaviours", "sources",    "claims",      "reported", "plot",      "figures_depend_on",
+       "figures",   "revision",   "freed_by",   "costs",       "better",   "secondary", "shows",
+       "recognise", "ranks"});
   const auto words = [&](const std::string& key) {
     return root.has(key) ? root[key].texts() : std::vector<std::string>{};
   };
@@ -184,10 +201,16 @@ expectations read_expectations(const fs::path& path) {
   }
   read.recognise = root.settings_of("recognise");
   if (root.has("better")) {
-    for (const auto& [pattern, item] : root["better"].members())
-      read.better.emplace_back(pattern, item.parsed(parse_enum<preference>));
+    for (const auto& [pattern, item] : root["better"].members()) {
+      const preference wanted = item.parsed(parse_enum<preference>);
+      // Copies of our older files have these, which never applied. Heeding them would call a fix a harm.
+      if (root["format"].whole_number() < 3 && wanted == preference::same && pattern.ends_with("[*]"))
+        continue;
+      read.better.emplace_back(pattern, wanted);
+    }
   }
   read.secondary = words("secondary");
+  for (const json_node& item : root.items_of("ranks")) read.ranks.push_back(read_ranking(item));
   sources_by_name sources;
   if (root.has("sources")) {
     for (const auto& [name, item] : root["sources"].members()) sources[name] = read_source(item);
@@ -233,7 +256,10 @@ expectations_by_name corpus_data(const installation& installed, const expectatio
     tell(fmt::format("Warning: costs, and what counts as better, could not be read: {}", error.what()));
   }
   for (const auto& [name, file] : own) {
+    std::vector<ranking> ranks = file.ranks;
+    std::ranges::copy(expectations_for(all, name).ranks, std::back_inserter(ranks));
     if (!file.costs.empty() || !file.better.empty()) all[name] = file;
+    if (!ranks.empty()) all[name].ranks = std::move(ranks);
   }
   return all;
 }

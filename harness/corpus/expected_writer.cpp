@@ -77,11 +77,13 @@ void add_entries(json& entries, const figure_table& table, std::optional<int> re
   }
 }
 
+constexpr int format_with_revisions = 2;
+
 // Adds the new text of the file, and any copy of the old, to `texts`.
 std::string prepare_file(const expectations& expected, std::map<fs::path, std::string>& texts) {
   const fs::path& path = expected.path;
   std::string message = "Wrote " + path.string();
-  json document{{"format", expected_format}, {"experiment", path.stem().string()}, {"revision", 1}};
+  json document{{"format", format_with_revisions}, {"experiment", path.stem().string()}, {"revision", 1}};
   if (fs::exists(path)) {
     const std::string text = read_text_file(path);
     document = json_node::parse(text, path).raw();
@@ -94,7 +96,10 @@ std::string prepare_file(const expectations& expected, std::map<fs::path, std::s
     }
   }
   // A file that needs no new key keeps its format, so that an older cumemlab still reads it.
-  if (expected.revision > 1) document.update({{"format", expected_format}, {"revision", expected.revision}});
+  if (expected.revision > 1) {
+    document.update({{"format", std::max(document["format"].get<int>(), format_with_revisions)},
+                     {"revision", expected.revision}});
+  }
   json& entries = document["figures"] = json::array();
   add_entries(entries, expected.figures, std::nullopt);
   for (const auto& [revision, table] : expected.other_revisions) add_entries(entries, table, revision);

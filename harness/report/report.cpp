@@ -60,13 +60,20 @@ json bundle_of(const installation& installed, const std::vector<result>& results
     bundle["experiments"][each.experiment.name] = describe(*judged);
   }
   const std::vector<series> by_driver = order_by_driver(results);
-  comparison compared = compare(by_driver, corpus);
-  compared.add(peers);
+  const comparison compared = compare_judged(by_driver, judgements, peers, corpus);
   bundle["comparison"] = compare_json(compared, verdict_on(compared, corpus));
   return bundle;
 }
 
 }  // namespace
+
+comparison compare_judged(const std::vector<series>& by_driver, const std::vector<judgement>& judgements,
+                          const peer_review& peers, const expectations_by_name& corpus) {
+  comparison compared = compare(by_driver, corpus);
+  compared.add(peers);
+  compared.has_failures = !is_conclusive(count_verdicts(judgements).worst());
+  return compared;
+}
 
 void draw_report(const installation& installed, const std::vector<result>& results,
                  const std::vector<judgement>& judgements, const peer_review& peers,

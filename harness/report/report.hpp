@@ -1,10 +1,14 @@
 #pragma once
 
 #include "check/judgement.hpp"
-#include "compare/peers.hpp"
+#include "compare/compare.hpp"
 #include "corpus/installation.hpp"
 
 namespace cumemlab {
+
+// For `run` and the report, whose verdict must not advise an upgrade on results that their check doubts.
+comparison compare_judged(const std::vector<series>& by_driver, const std::vector<judgement>& judgements,
+                          const peer_review& peers, const expectations_by_name& corpus);
 
 // Has the plots package draw <experiment>.png and .svg into the folder, and index.html if `with_page`.
 // It is handed finished verdicts and only draws. Throws drawing_unavailable or measurement_error.

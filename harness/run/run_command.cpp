@@ -109,11 +109,14 @@ exit_code run_and_judge(const installation& installed, run_options& options) {
   exit_code code = exit_code_for(judgements, peers, options.view.strict);
   if (targets.size() > 1) {
     const std::vector<series> by_driver = order_by_driver(results);
-    comparison compared = compare(by_driver, corpus);
-    compared.add(peers);
-    std::ranges::move(compare_document(compared, verdict_on(compared, corpus), options.view.every_reading),
+    const comparison compared = compare_judged(by_driver, judgements, peers, corpus);
+    const upgrade_verdict verdict = verdict_on(compared, corpus);
+    std::ranges::move(compare_document(compared, verdict, options.view.every_reading),
                       std::back_inserter(summary));
     code = std::max(code, exit_code_for(compared));
+    if (code == exit_changed && !verdict.advises_against) summary.emplace_back(paragraph{only_a_difference});
+    if (code == exit_unchanged && verdict.advises_against)
+      summary.emplace_back(paragraph{only_what_was_measured});
   }
   print(summary);
   if (!options.no_report) try_to_draw(installed, results, judgements, peers, corpus, options.suite.output);

@@ -118,6 +118,7 @@ TEST_F(run_command, several_drivers_are_recorded_apart_and_compared) {
   EXPECT_EQ(outcome.code, exit_changed);
   EXPECT_THAT(outcome.output, HasSubstr("500.10.01 → 600.10.01 (user-mode only)\n1 difference"));
   EXPECT_THAT(outcome.output, HasSubstr("Upgrade, at a small cost: from driver 500.10.01 to 600.10.01"));
+  EXPECT_THAT(outcome.output, HasSubstr("Exit code 1 says only that something differs"));
   const environment newer = load_results({at("out")}).at(1).environment;
   EXPECT_EQ(newer.driver.text, "600.10.01");
   EXPECT_EQ(newer.kernel_module, "500.10.01");
