@@ -16,14 +16,14 @@ from fake_gpu import PRELUDE, compile_c, explain, libraries, lines_of  # noqa: F
 PYTHONS = {
     sys.executable,
     "/usr/bin/python3",
-    *map(str, Path.home().glob(".pyenv/versions/3.1[0-4].*/bin/python3")),
+    *map(str, Path.home().glob(".pyenv/versions/3.1[0-5].*/bin/python3")),
 }
 PYTHONS |= set(os.environ.get("CUMEMLAB_MORE_PYTHONS", "").split())
 
 FAKE_TORCH = """
 import fake_cuda, types
 reserved = allocated = 0
-frames = []
+frames, private = [], []
 def empty(size):
     global reserved, allocated
     fake_cuda.whole_pages(size, through="libtorch_cuda.so")
@@ -36,7 +36,8 @@ cuda = types.SimpleNamespace(
     is_initialized=lambda: True, device_count=lambda: 1, get_allocator_backend=lambda: "native",
     memory_stats_as_nested_dict=stats,
     memory_snapshot=lambda: [
-        {"device": 0, "blocks": [{"state": "active_allocated", "size": allocated, "frames": frames}]}])
+        {"device": 0, "blocks": [{"state": "active_allocated", "size": allocated, "frames": frames}]},
+        *private])
 """
 
 
@@ -91,58 +92,105 @@ def test_an_unmodified_program_is_asked_for_its_cache_and_its_tensors_lines(pack
         torch.empty(1800 * MIB)
         torch.allocated, torch.frames = 100 * MIB, [{"filename": "model.py", "line": 7, "name": "forward"}]
         cuda.alloc(500 * MIB, -1)
-        for _ in range(30):
-            time.sleep(0.001)
     """
     lines = lines_of(explain(script, "--sites").stderr)
     assert "PyTorch holds 1700 MiB that no tensor uses" in lines[1]
     assert "PyTorch's tensors 100.0 model.py:7 in forward" in lines
 
 
-def test_asking_pytorch_hides_its_own_errors_and_none_of_a_signal_handlers(packages):
+def test_a_program_catches_every_exception_of_its_signal_handler(packages):
     packages("torch")
     script = """
         import signal, torch
-        def wait():
-            for _ in range(60):
-                time.sleep(0.01)
-        def ring(*arguments):
-            raise KeyError
-        signal.signal(signal.SIGALRM, ring)
-        torch.cuda.memory_stats_as_nested_dict = lambda device: {}
+        asked = []
+        def stats(device, stats=torch.stats):
+            asked.append(threading.get_ident())
+            [0 for _ in range(20_000)]
+            return stats(device) if len(asked) % 2 else {}
+        torch.cuda.memory_stats_as_nested_dict = stats
         torch.empty(2 * MIB)
-        wait()
-        torch.cuda.memory_stats_as_nested_dict = lambda device: signal.raise_signal(signal.SIGALRM)
-        try:
-            [wait() for _ in range(30)]
-        except KeyError:
-            torch.cuda.device_count = lambda: 0
-            sys.exit(7)
+        raised = caught = 0
+        def ring(*_):
+            global raised
+            raised += 1
+            raise TimeoutError
+        signal.signal(signal.SIGALRM, ring)
+        while raised < 1000:
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.001)
+                while raised == caught:
+                    raised % 100 or cumemlab.ledger()
+                sys.exit("one was swallowed")
+            except TimeoutError:
+                caught += 1
+        assert caught == 1000 and asked and threading.get_ident() not in asked
     """
-    explain(script, code=7)
+    explain(script)
 
 
-def test_asking_pytorch_shows_neither_to_a_debugger_nor_at_the_end_of_the_stack(packages):
+def test_asking_pytorch_starts_no_collection_and_leaves_the_collector_as_it_was(packages):
+    packages("torch")
+    explain("""
+        import gc, torch
+        torch.empty(2 * MIB), cumemlab.ledger()
+        collectors = set()
+        gc.callbacks.append(lambda *_: collectors.add(threading.get_ident()))
+        gc.set_threshold(1, 7, 9)
+        assert all(cumemlab.ledger().tensors == 2 * MIB for _ in range(20))
+        assert collectors == {threading.get_ident()} and gc.get_threshold()[:2] == (1, 7)
+    """)
+
+
+def test_no_python_asks_nothing(packages):
+    packages("torch")
+    script = """
+        import torch
+        torch.cuda.is_initialized = lambda: os._exit(9)
+        torch.empty(2 * MIB)
+        assert cumemlab.mark("here").sites_of(owner="PyTorch")[0].site.endswith("in <module>")
+    """
+    explain(script, "--no-python", "--sites")
+    explain(script, code=9)
+
+
+def test_a_tensors_site_passes_over_native_generated_and_standard_frames(packages):
+    packages("torch")
+    explain(
+        """
+        import torch
+        torch.empty(2 * MIB)
+        passed = ["??", "CUDACachingAllocator.cpp", "/usr/lib64/python3.11/copy.py", "<eval_with_key>.3",
+                  "/tmp/torchinductor_me/ab/cab.py", "/cache/ab/cab" + "x" * 49 + ".py"]
+        torch.frames = [{"filename": each, "line": int(each != "??"), "name": "f"} for each in passed]
+        torch.frames.append({"filename": "tr\\udce4in.py", "line": 7, "name": "st\\udce4p"})
+        assert [each.site for each in cumemlab.ledger().tensor_sites] == ["tr?in.py:7 in st?p"]
+        """,
+        *("--sites", "--strict"),
+    )
+
+
+def test_another_allocators_segment_in_a_mempool_is_left_out_of_the_split(packages):
     packages("torch")
     explain("""
         import torch
-        torch.empty(2 * MIB), cumemlab.ledger()
-        seen = set()
-        sys.settrace(lambda frame, *_: seen.add(frame.f_code.co_name))
-        [time.sleep(0.01) for _ in range(40)]
-        sys.settrace(None)
-        assert "ask" not in seen or sys.version_info < (3, 11)
-        def deep():
-            try:
-                deep()
-            except RecursionError:
-                for _ in range(40):
-                    time.sleep(0.01)
-                    waited.append(1)
-        waited = []
-        deep()
-        assert len(waited) == 40, len(waited)
+        torch.empty(20 * MIB)
+        address = cuda.whole_pages(64 * MIB, through="libcublas.so.0")
+        torch.reserved, torch.allocated = 84 * MIB, 66 * MIB
+        torch.private = [{"device": 0, "blocks": [], "address": address, "total_size": 64 * MIB,
+                          "allocated_size": 60 * MIB, "segment_pool_id": (0, 1)}]
+        assert cumemlab.ledger().tensors == 6 * MIB
     """)
+
+
+@pytest.mark.parametrize("python", sorted(filter(os.path.exists, PYTHONS)))
+def test_a_call_of_a_class_is_at_the_line_that_made_it(tmp_path, packages, python):
+    packages("torch")
+    with (tmp_path / "site-packages/torch/__init__.py").open("a") as torch:
+        torch.write("class Layer:\n    def __init__(self): empty(2 << 20)\n")
+    script = "import torch\nfor _ in range(99): torch.Layer()\nprint(*cumemlab.ledger().sites_of(owner='PyTorch'))"
+    said = cumemlab("explain", "--", python, "-c", PRELUDE + script).stdout
+    assert said.count("Site(") == 1
+    assert f"<string>:{PRELUDE.count(chr(10)) + 2} in <module>" in said
 
 
 def test_code_that_comes_and_goes_keeps_its_own_name(packages):
@@ -179,12 +227,13 @@ def test_a_native_site_is_the_function_even_if_it_is_not_exported(tmp_path):
     assert "cudaMalloc program 8.0 build_index" in lines_of(told)
 
 
-def test_a_python_that_cannot_be_read_gets_native_sites_and_a_note(tmp_path):
+@pytest.mark.parametrize("version", ["3.99.0", "3.13.0", "3.12.0"])
+def test_a_python_that_is_unknown_or_not_laid_out_as_it_should_be_gets_native_sites(tmp_path, version):
     (tmp_path / "main.c").write_text(
-        C_PROGRAM + 'const char* Py_GetVersion(void) { return "3.99.0 (main)"; }'
+        C_PROGRAM + f'const char* Py_GetVersion(void) {{ return "{version} (main)"; }}'
     )
     told = cumemlab("explain", "--", compile_c(tmp_path, "-rdynamic")).stderr
-    assert "Python 3.99.0 cannot be read safely" in told
+    assert f"Python {version} cannot be read safely" in told
     assert "build_index" in told
 
 

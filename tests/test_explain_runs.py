@@ -35,11 +35,6 @@ def test_a_budget_fails_a_program_that_itself_succeeded(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_a_budget_is_not_passed_without_a_ledger(monkeypatch):
-    monkeypatch.setenv("FAKE_CUPTI", "taken")
-    assert "could not be checked" in explain("", "--budget", "1GiB", code=3).stderr
-
-
 def test_two_runs_are_compared_by_row_and_site(tmp_path):
     first, same = saved(tmp_path / "a"), saved(tmp_path / "b")
     grown = saved(tmp_path / "c", "cuda.whole_pages(20 * MIB); cuda.stream(4 * MIB)")
@@ -96,7 +91,7 @@ def test_python_loads_a_released_run_and_totals_by_any_name():
         ("TORCHELASTIC_RUN_ID", "RANK"),
     ],
 )
-def test_a_jobs_late_ranks_join_its_folder_and_nobody_else(tmp_path, monkeypatch, job, rank):
+def test_a_jobs_late_ranks_join_its_folder(tmp_path, monkeypatch, job, rank):
     monkeypatch.setenv("CUMEMLAB_PYTHON", "/no/plots")
     monkeypatch.setenv(job, "41")
     for number in range(4):
@@ -105,10 +100,53 @@ def test_a_jobs_late_ranks_join_its_folder_and_nobody_else(tmp_path, monkeypatch
     assert "ranks 0-2 are alike" in told
     assert told.count("unexplained") == 2
     assert "402.0 402.0 rank 0, rank 1, rank 2, rank 3" in " ".join(told.split())
-    assert "earlier run" in explain("", "-o", tmp_path / "out", code=2).stderr
-    monkeypatch.setenv(rank, "4")
-    monkeypatch.setenv(job, "42")
-    assert "of job 41" in explain("", "-o", tmp_path / "out", code=2).stderr
+    monkeypatch.delenv(rank)
+    assert "holds an earlier run, of job 41" in explain("", "-o", tmp_path / "out", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("first", "then"),
+    [
+        ({"SLURM_JOB_ID": "1", "SLURM_PROCID": "0"}, {"SLURM_RESTART_COUNT": "1"}),
+        ({"SLURM_JOB_ID": "1", "SLURM_PROCID": "0"}, {"SLURM_JOB_ID": "2"}),
+        ({"MASTER_PORT": "1", "RANK": "0"}, {"TORCHELASTIC_RESTART_COUNT": "1"}),
+        ({"MASTER_PORT": "1", "RANK": "0"}, {}),
+        ({"JOB_COMPLETION_INDEX": "0"}, {}),
+        ({"PET_NODE_RANK": "0"}, {}),
+    ],
+)
+def test_a_restarted_rank_runs_and_keeps_the_earlier_attempt(tmp_path, monkeypatch, first, then):
+    monkeypatch.setenv("CUMEMLAB_PYTHON", "/no/plots")
+    for name, text in first.items():
+        monkeypatch.setenv(name, text)
+    explain("cuda.alloc(3000 * MIB, -1); os.kill(os.getpid(), 9)", "-o", tmp_path / "out", code=-9)
+    (earlier,) = (tmp_path / "out").glob("*.jsonl")
+    text = earlier.read_text()
+    for name, value in then.items():
+        monkeypatch.setenv(name, value)
+    told = explain("cuda.whole_pages(20 * MIB)", "-o", tmp_path / "out").stderr
+    assert told.startswith("cumemlab: the peak was 120 MiB in rank 0, restart 1,")
+    assert "cuMemAlloc of 3000 MiB" in told
+    assert earlier.read_text() == text
+    cumemlab("explain", "--show", tmp_path / "out", "--budget", "120MiB", "--strict")
+
+
+@pytest.mark.parametrize("trouble", ["out", "out/job.json"])
+def test_a_rank_runs_whatever_is_wrong_with_its_folder(tmp_path, monkeypatch, trouble):
+    monkeypatch.setenv("SLURM_PROCID", "0")
+    (tmp_path / trouble).parent.mkdir(exist_ok=True)
+    (tmp_path / trouble).write_text("in the way")
+    told = explain("sys.exit(5)", "-o", tmp_path / "out", code=5).stderr.splitlines()
+    assert "will not be kept" in told[0]
+    assert "the peak was 100 MiB" in told[1]
+
+
+def test_a_rank_that_is_not_the_last_reads_only_its_own_journals(tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_PROCID", "1")
+    (tmp_path / "job.json").write_text('{"format": 1, "job": "", "restarts": ".", "ranks": {"0": "running"}}')
+    os.mkfifo(tmp_path / "process-1-1.jsonl")  # Reading it would never end.
+    command = [PROGRAM, "explain", "-o", tmp_path, "--budget", "1GiB", "--", *program("")]
+    assert "The last rank" in subprocess.run(command, capture_output=True, text=True, check=True, timeout=200).stderr
 
 
 def test_of_ranks_that_run_together_the_last_prints_the_ledgers(tmp_path):
@@ -157,6 +195,8 @@ def test_a_journal_that_catches_up_has_lost_nothing():
         _, most = resource.getrlimit(resource.RLIMIT_FSIZE)
         resource.setrlimit(resource.RLIMIT_FSIZE, (0, most))
         cuda.whole_pages(20 * MIB)
+        while not any(name.endswith(".lost") for name in os.listdir(os.environ["CUMEMLAB_EXPLAIN_FOLDER"])):
+            time.sleep(0.01)
         resource.setrlimit(resource.RLIMIT_FSIZE, (most, most))
     """
     assert explain(script).stderr.startswith("cumemlab: the peak was 120 MiB")

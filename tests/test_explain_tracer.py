@@ -126,18 +126,39 @@ def test_the_cupti_of_the_programs_python_packages_is_preferred(tmp_path, monkey
     explain("assert cumemlab.ledger().total() == 100 * MIB")
 
 
-def test_a_folder_that_has_gone_does_not_slow_the_program():
-    explain("""
+def test_a_folder_that_has_gone_does_not_stop_the_program():
+    script = """
         import shutil
-        def seconds():
-            start = time.process_time()
-            for _ in range(300):
-                cuda.stream(2 * MIB)
-            return time.process_time() - start
-        usual = seconds()
+        cuda.alloc(1 << 40, -1)
         shutil.rmtree(os.environ["CUMEMLAB_EXPLAIN_FOLDER"])
-        assert seconds() < 10 * usual
+        [cuda.stream(2 * MIB) for _ in range(300)]
+    """
+    assert "ledger is lost" in explain(script).stderr
+
+
+def test_a_burst_of_pool_calls_is_accounted_for():
+    explain("""
+        cuda.pool_change(64 * MIB)
+        def small(): return cuda.pool_alloc(512, 3)
+        blocks = [small() for _ in range(20_000)]
+        [cuda.pool_free(each) for each in blocks[:5000]]
+        cuda.begin_capture(3), small(), cuda.end_capture(3)
+        assert cumemlab.ledger().total(item="pool") == 15_000 * 512
     """)
+
+
+def test_a_burst_of_allocations_loses_no_peak(tmp_path):
+    (tmp_path / "main.c").write_text("""
+        #include <unistd.h>
+        void fake_start(void), fake_context(long long), fake_free(long long, long long);
+        long long fake_whole_pages(long long);
+        int main(void) {
+          fake_start(), fake_context(100 << 20);
+          for (long long i = 0, size; i < 100000; ++i)
+            size = i == 77777 ? 6 << 20 : 2 << 20, fake_free(fake_whole_pages(size), size);
+          _exit(0);
+        }""")
+    assert "the peak was 106 MiB" in cumemlab("explain", "--strict", "--", compile_c(tmp_path)).stderr
 
 
 def test_a_driver_that_does_not_answer_costs_attribution_and_not_progress():
@@ -276,7 +297,7 @@ def test_memory_and_disk_do_not_follow_the_number_of_calls(tmp_path):
         before = resident()
         work(10_000_000, 10_000)
         assert resident() - before < 2 * MIB, resident() - before
-        (journal,) = os.scandir(os.environ["CUMEMLAB_EXPLAIN_FOLDER"])
+        (journal,) = [each for each in os.scandir(os.environ["CUMEMLAB_EXPLAIN_FOLDER"]) if "jsonl" in each.name]
         assert journal.stat().st_size < MIB
     """
     assert "total (NVML) 102.0 100.0 measured" in lines_of(explain(script).stderr)

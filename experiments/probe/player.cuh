@@ -145,14 +145,14 @@ class player {
     if (stream_count_ == 1) return;
     pool trial;
     create_pool(trial);
-    constexpr std::size_t small = 512, chunk = 32 << 20;
+    constexpr std::size_t small = 512;
     std::map<void*, cudaStream_t> freed_in;
     void *block = nullptr, *rest = nullptr;
     for (const cudaStream_t each : streams_) {
       CHECK(cudaMallocFromPoolAsync(&block, small, trial, each));
       freed_in[block] = each;
     }
-    CHECK(cudaMallocFromPoolAsync(&rest, chunk - small * stream_count_, trial, spare_));
+    CHECK(cudaMallocFromPoolAsync(&rest, chunk_bytes - small * stream_count_, trial, spare_));
     for (const auto& [address, each] : freed_in) CHECK(cudaFreeAsync(address, each));
     *flags_.handle = {};
     gates_ = {};

@@ -11,6 +11,8 @@
 namespace probe {
 
 constexpr long long keep_all = LLONG_MAX;
+// A pool takes and returns memory in these.
+constexpr long long chunk_bytes = 32 << 20;
 
 struct pool_settings {
   long long limit = 0;  // 0 is none.

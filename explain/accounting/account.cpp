@@ -68,10 +68,20 @@ void account::apply(const event& next) {
           },
           [&](const call_ended& call) { settle(call); },
           [&](const synchronized& on) { live_.forget_frees(on.device); },
-          [&](const pytorch_asked& answer) { devices_[answer.device].pytorch = answer; },
+          [&](const pytorch_asked& answer) { take(answer); },
           [](const refused& /*call*/) {},
       },
       next);
+}
+
+// A MemPool can get its segments from another library, in whose row they then are.
+void account::take(events::pytorch_asked answer) {
+  for (const events::pytorch_segment& each : answer.private_segments) {
+    if (live_.owner_of_address(each.address) == pytorch) continue;
+    answer.reserved -= each.bytes;
+    answer.tensors -= each.tensors;
+  }
+  devices_[answer.device].pytorch = std::move(answer);
 }
 
 void account::settle(const events::call_ended& call) {
@@ -147,7 +157,7 @@ std::int64_t account::unexplained_on(int device) const {
   return rest;
 }
 
-ledger account::ledger_of(int device) const {
+ledger account::ledger_of(int device, const site_namer& name_of) const {
   const device_account& state = devices_.at(device);
   ledger made{.device = device,
               .gpu = state.facts.gpu,
@@ -162,11 +172,14 @@ ledger account::ledger_of(int device) const {
   std::map<std::pair<item, std::string>, std::int64_t> rows;
   for (const site_row& each : made.sites) rows[{each.item, each.owner}] += each.bytes;
   std::int64_t rest = made.meter;
-  for (const auto& [key, bytes] : rows) made.rows.push_back({key.first, key.second, bytes}), rest -= bytes;
+  for (const auto& [key, bytes] : rows) {
+    made.rows.push_back({key.first, key.second, bytes});
+    rest -= bytes;
+  }
   made.rows.push_back({item::unexplained, "", rest});
 
   std::erase_if(made.sites, [](const site_row& each) { return each.site.empty(); });
-  sort_sites(made.sites);
+  rename_sites(made.sites, name_of);
   // An answer from before PyTorch last took or returned memory says nothing of now.
   if (state.pytorch.reserved > 0 && state.pytorch.reserved == made.allocated_by(pytorch)) {
     made.tensors = state.pytorch.tensors;

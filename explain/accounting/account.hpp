@@ -23,7 +23,7 @@ class account {
   bool wants_heap(handle context) const {
     return contexts_.contains(context) && contexts_.at(context).wants_heap;
   }
-  ledger ledger_of(int device) const;
+  ledger ledger_of(int device, const site_namer& name_of = {}) const;
   std::int64_t unexplained_on(int device) const;
   failure_facts facts_of(const events::refused& call) const;
 
@@ -49,6 +49,7 @@ class account {
     std::int64_t unexplained_before_heap = 0;  // The same, or later if the call loaded a module.
   };
 
+  void take(events::pytorch_asked answer);
   void settle(const events::call_ended& call);
   // Calls `take` with the item, owner, site and bytes of all that is no live allocation.
   template <typename Take>

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "probe/scenario.hpp"
+
 namespace cumemlab::explain {
 
 void allocations::change_sum(int device, item which, const std::string& owner, const std::string& site,
@@ -116,10 +118,20 @@ const allocations::reference* allocations::mapping_at(handle address) const {
   return address < found->first + found->second.amount ? &found->second : nullptr;
 }
 
+const events::allocated* allocations::allocation_at(handle address) const {
+  if (const auto found = blocks_.find(address); found != blocks_.end()) return &found->second.made;
+  const reference* mapping = mapping_at(address);
+  return mapping != nullptr ? mapping->memory.get() : nullptr;
+}
+
 std::optional<int> allocations::device_of_address(handle address) const {
-  if (const auto found = blocks_.find(address); found != blocks_.end()) return found->second.made.device;
-  if (const reference* mapping = mapping_at(address)) return mapping->memory->device;
-  return std::nullopt;
+  const events::allocated* found = allocation_at(address);
+  return found != nullptr ? std::optional(found->device) : std::nullopt;
+}
+
+std::string allocations::owner_of_address(handle address) const {
+  const events::allocated* found = allocation_at(address);
+  return found != nullptr ? found->owner : "";
 }
 
 std::optional<int> allocations::device_of_handle(handle allocation) const {
@@ -144,13 +156,22 @@ std::int64_t allocations::total(int device, std::optional<item> which) const {
   return sum;
 }
 
+std::int64_t allocations::allocated_by(int device, std::string_view owner) const {
+  std::int64_t sum = 0;
+  for (const auto& [key, bytes] : sums_) {
+    if (std::get<0>(key) == device && std::get<1>(key) != item::rounding && std::get<2>(key) == owner)
+      sum += bytes;
+  }
+  return sum;
+}
+
 void allocations::forget_frees(int device) {
   for (auto& [key, use] : pools_) use.peak = key.first == device ? use.live : use.peak;
   std::erase_if(pools_, [](const auto& each) { return each.second.peak == 0; });
 }
 
 void allocations::describe_pools(int device, std::optional<handle> pool, failure_facts& into) const {
-  constexpr handle chunk = 32 << 20;
+  constexpr handle chunk = probe::chunk_bytes;
   for (const auto& [key, use] : pools_) {
     if (key != std::pair(device, pool.value_or(key.second))) continue;
     into.pool_live += use.live;

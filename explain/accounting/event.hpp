@@ -133,12 +133,19 @@ struct synchronized {
   int device = 0;
 };
 
+struct pytorch_segment {
+  handle address = 0;
+  std::int64_t bytes = 0;
+  std::int64_t tensors = 0;
+};
+
 // What PyTorch's allocator says of itself. `reserved` is negative once that is too old to go by.
 struct pytorch_asked {
   int device = 0;
   std::int64_t reserved = -1;
   std::int64_t tensors = 0;
   std::vector<site_row> sites;
+  std::vector<pytorch_segment> private_segments;  // Listed where its reserve is not its row.
 };
 
 // Follows a reading. The account adds what the facts say of the pools' blocks.

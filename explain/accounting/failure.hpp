@@ -1,6 +1,7 @@
 #pragma once
 
 #include "accounting/ledger.hpp"
+#include "diagnosis/shortage.hpp"
 
 namespace cumemlab::explain {
 
@@ -12,7 +13,7 @@ struct neighbour {
   bool operator==(const neighbour&) const = default;
 };
 
-enum class request_kind { block, pool_block, host_block, code, stack, other };
+using cumemlab::request_kind;
 
 // What was so when a call ran out of memory.
 struct failure_facts {
@@ -31,29 +32,5 @@ struct failure_facts {
 
   bool operator==(const failure_facts&) const = default;
 };
-
-enum class cause {
-  unknown,
-  card_full,
-  pool_full,
-  neighbour,
-  framework_cache,
-  framework_fragments,
-  pool_pending,
-  pool_survivors,
-  pool_keeps,
-  launch_stack,
-  launch_code,
-  host_memory,
-};
-
-struct verdict {
-  explain::cause cause = cause::unknown;
-  std::int64_t shortfall = 0;
-  std::string framework;    // Whose cache it is.
-  std::int64_t cache = -1;  // Negative if the framework could not be asked.
-};
-
-verdict cause_of(const failure_facts& failed, const ledger& held);
 
 }  // namespace cumemlab::explain

@@ -8,6 +8,8 @@
 namespace cumemlab::explain {
 namespace {
 
+constexpr std::size_t most_notes = 32;
+
 std::tuple<std::int64_t, std::int64_t, std::int64_t> height_of(const ledger& held) {
   return {held.meter,
           -(std::abs(held.total(item::unexplained)) + held.total(item::pool_idle) +
@@ -27,6 +29,35 @@ void keep_both_ends(const history& process, occasion kind, std::size_t most,
 }
 
 }  // namespace
+
+void add_note(history& process, const std::string& text) {
+  if (process.notes.size() < most_notes && std::ranges::count(process.notes, text) == 0)
+    process.notes.push_back(text);
+}
+
+void add_gap(history& process, const gap& found) {
+  add_note(process, found.reason);
+  if (process.gaps.size() < most_notes && std::ranges::count(process.gaps, found) == 0)
+    process.gaps.push_back(found);
+}
+
+void add_stall(history& process, const stall& more) {
+  constexpr std::size_t most_stalls = 500;
+  std::vector<stall>& all = process.stalls ? *process.stalls : process.stalls.emplace();
+  const auto find = [&](const std::string& site) {
+    return std::ranges::find_if(all, [&](const stall& each) {
+      return each.kind == more.kind && each.site == site && each.call == more.call;
+    });
+  };
+  const std::string site = all.size() < most_stalls || find(more.site) != all.end() ? more.site : other_sites;
+  stall& group =
+      find(site) != all.end() ? *find(site) : all.emplace_back(stall{more.kind, more.call, more.owner, site});
+  group.count += more.count;
+  group.seconds += more.seconds;
+  if (more.longest <= group.longest) return;
+  group.longest = more.longest;
+  group.longest_at = more.longest_at;
+}
 
 std::vector<int> devices_in(const history& process) {
   std::set<int> devices;
@@ -66,10 +97,12 @@ void thin(history& process) {
   for (const int device : devices) kept.insert({&peak_of(process, device), &end_of(process, device)});
 
   const std::size_t stretches = std::max<std::size_t>(most_snapshots / 8 / devices.size(), 1);
-  const double span = std::max(process.snapshots.back().seconds, 1e-9);
+  const double start = process.snapshots.front().seconds;
+  const double span = std::max(process.snapshots.back().seconds - start, 1e-9);
   std::map<std::pair<int, std::size_t>, std::pair<const snapshot*, const snapshot*>> highest_and_last;
   for (const snapshot& each : process.snapshots) {
-    const auto stretch = static_cast<std::size_t>(each.seconds / span * static_cast<double>(stretches));
+    const auto stretch =
+        static_cast<std::size_t>((each.seconds - start) / span * static_cast<double>(stretches));
     auto& [highest, last] = highest_and_last[{each.ledger.device, stretch}];
     if (highest == nullptr || each.ledger.meter > highest->ledger.meter) highest = &each;
     last = &each;
@@ -78,7 +111,9 @@ void thin(history& process) {
 
   std::vector<snapshot> fewer;
   fewer.reserve(kept.size());
-  for (const snapshot* each : kept) fewer.push_back(*each);
+  for (snapshot& each : process.snapshots) {
+    if (kept.contains(&each)) fewer.push_back(std::move(each));
+  }
   process.snapshots = std::move(fewer);
 }
 

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
-#include <optional>
 #include "accounting/failure.hpp"
+#include "accounting/gap.hpp"
 
 namespace cumemlab::explain {
 
@@ -41,12 +42,20 @@ struct stall {
 struct history {
   std::int64_t pid = 0;
   std::string program;
-  std::vector<std::string> notes;            // Why figures are missing or weaker.
-  std::vector<snapshot> snapshots;           // In order of time, all devices together.
-  std::string rank;                          // In its job, if a launcher gave it one.
-  std::string started_by;                    // Tells apart the `explain` commands that share a folder.
-  bool ended_badly = false;                  // That command's program did; it is in no journal.
-  std::optional<std::vector<stall>> stalls;  // Empty unless they were looked for.
+  std::vector<std::string> notes;                // Why figures are missing or weaker.
+  std::vector<snapshot> snapshots;               // In order of time, all devices together.
+  std::string rank;                              // In its job, if a launcher gave it one.
+  std::string started_by;                        // Tells apart the `explain` commands that share a folder.
+  std::optional<std::vector<stall>> stalls;      // Empty unless they were looked for.
+  std::vector<gap> gaps;                         // Each has a note too.
+  std::map<std::string, std::string> variables;  // Those of its environment that bear on memory.
+  int restart = 0;                               // How many attempts of its job came before.
+  bool is_open = false;                          // More may follow.
+  bool is_cut = false;                           // Its file ends before it should.
+
+  // These are in no journal.
+  bool ended_badly = false;  // Its command's program did.
+  bool is_replaced = false;  // Its rank has started again.
 
   bool operator==(const history&) const = default;
 };
@@ -54,6 +63,12 @@ struct history {
 constexpr std::size_t most_snapshots = 2048;
 constexpr std::size_t marks_kept = 256;
 constexpr std::size_t failures_kept = 16;
+
+// Each is kept once, up to a limit.
+void add_note(history& process, const std::string& text);
+void add_gap(history& process, const gap& found);
+// To the group of its kind, call and site.
+void add_stall(history& process, const stall& more);
 
 std::vector<int> devices_in(const history& process);
 // Of those with the highest meter, the one with the least that is idle or unexplained, and then the most

@@ -31,6 +31,19 @@ void read_if_any(const json& from, const char* key, Value& into) {
 
 }  // namespace
 
+}  // namespace cumemlab::explain
+
+namespace cumemlab {
+void to_json(nlohmann::json& to, request_kind which) {
+  to = explain::request_names.at(static_cast<std::size_t>(which));
+}
+void from_json(const nlohmann::json& from, request_kind& which) {
+  which = explain::named<request_kind>(from, explain::request_names);
+}
+}  // namespace cumemlab
+
+namespace cumemlab::explain {
+
 void to_json(json& to, item which) { to = describe(which).name; }
 void from_json(const json& from, item& which) { which = item_named(from.get<std::string>()); }
 
@@ -39,11 +52,13 @@ void from_json(const json& from, family& which) { which = named<family>(from, fa
 void to_json(json& to, occasion which) { to = occasion_names.at(static_cast<std::size_t>(which)); }
 void from_json(const json& from, occasion& which) { which = named<occasion>(from, occasion_names); }
 
-void to_json(json& to, request_kind which) { to = request_names.at(static_cast<std::size_t>(which)); }
-void from_json(const json& from, request_kind& which) { which = named<request_kind>(from, request_names); }
 void to_json(json& to, stall_kind which) { to = stall_names.at(static_cast<std::size_t>(which)); }
 void from_json(const json& from, stall_kind& which) { which = named<stall_kind>(from, stall_names); }
 
+void to_json(json& to, gap_kind which) { to = gap_names.at(static_cast<std::size_t>(which)); }
+void from_json(const json& from, gap_kind& which) { which = named<gap_kind>(from, gap_names); }
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(gap, kind, reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(site_row, item, owner, site, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(neighbour, pid, program, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(failure_facts, kind, call, owner, site, bytes, card_free, others,
@@ -108,7 +123,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(counters_read, device, counters)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(call_began, device)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(call_ended, device, context, item, owner, clean, site)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(synchronized, device)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(pytorch_asked, device, reserved, tensors, sites)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(pytorch_segment, address, bytes, tensors)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(pytorch_asked, device, reserved, tensors, sites,
+                                                private_segments)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(refused, device, pool, facts)
 }  // namespace events
 
@@ -162,8 +179,30 @@ json parse_line(std::string_view line) {
 json heading_of(const history& process) {
   json heading{{"pid", process.pid}, {"program", process.program}, {"notes", process.notes}};
   if (!process.rank.empty()) heading["rank"] = process.rank;
+  if (process.restart > 0) heading["restart"] = process.restart;
   if (process.stalls) heading["stalls"] = *process.stalls;
+  if (!process.variables.empty()) heading["variables"] = process.variables;
   return heading;
+}
+
+// Journals without the key "gaps" have them only as notes, in these words.
+std::vector<gap> gaps_in_notes(const history& process) {
+  constexpr auto beginnings =
+      std::to_array<std::pair<std::string_view, gap_kind>>({{"tracing stopped", gap_kind::stopped},
+                                                            {"GPU ", gap_kind::device_left_out},
+                                                            {"NVML failed", gap_kind::meter_failed},
+                                                            {"some allocations", gap_kind::unseen_context}});
+  std::vector<gap> gaps;
+  for (const std::string& note : process.notes) {
+    const auto* known =
+        std::ranges::find_if(beginnings, [&](const auto& each) { return note.starts_with(each.first); });
+    if (known != beginnings.end()) {
+      gaps.push_back({known->second, note});
+    } else if (process.snapshots.empty() && !note.starts_with("its call sites")) {
+      gaps.push_back({gap_kind::not_traced, note});
+    }
+  }
+  return gaps;
 }
 
 void read_heading(const json& heading, history& process) {
@@ -174,6 +213,10 @@ void read_heading(const json& heading, history& process) {
   process = {heading.at("pid"), heading.at("program"), heading.at("notes")};
   read_if_any(heading, "rank", process.rank);
   read_if_any(heading, "started_by", process.started_by);
+  read_if_any(heading, "restart", process.restart);
+  read_if_any(heading, "gaps", process.gaps);
+  read_if_any(heading, "variables", process.variables);
+  read_if_any(heading, "open", process.is_open);
 }
 
 }  // namespace
@@ -192,6 +235,9 @@ std::string journal_text(const history& process) {
   json heading = heading_of(process);
   heading["journal_format"] = journal_format;
   heading["started_by"] = process.started_by;
+  heading["gaps"] = process.gaps;
+  heading["open"] = process.is_open;
+  heading["snapshots"] = process.snapshots.size();
   std::string text = as_line(heading);
   for (const snapshot& each : process.snapshots) text += journal_line(each);
   return text;
@@ -199,23 +245,25 @@ std::string journal_text(const history& process) {
 
 history parse_journal(std::string_view text) {
   history process;
+  json heading;
   std::size_t number = 1;
   try {
-    do {
+    for (; number == 1 || !text.empty(); ++number) {
       const std::string_view line = text.substr(0, text.find('\n'));
       const bool unfinished = line.size() == text.size();
       text.remove_prefix(std::min(line.size() + 1, text.size()));
-      if (number == 1 || (line.find_first_not_of(" \t\r") != std::string_view::npos &&
-                          (!unfinished || json::accept(line)))) {
-        const json read = parse_line(line);
-        number == 1 ? read_heading(read, process) : process.snapshots.push_back(read);
-        if (read.contains("stalls")) process.stalls = read.at("stalls").get<std::vector<stall>>();
-      }
-      ++number;
-    } while (!text.empty());
+      if (number > 1 && line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
+      process.is_cut = number > 1 && unfinished && !json::accept(line);
+      if (process.is_cut) break;
+      const json read = parse_line(line);
+      number == 1 ? read_heading(heading = read, process) : process.snapshots.push_back(read);
+      if (read.contains("stalls")) process.stalls = read.at("stalls").get<std::vector<stall>>();
+    }
+    process.is_cut = process.is_cut || process.snapshots.size() < heading.value("snapshots", std::size_t{0});
   } catch (const std::exception& error) {
     throw std::invalid_argument("line " + std::to_string(number) + ": " + error.what());
   }
+  if (!heading.contains("gaps")) process.gaps = gaps_in_notes(process);
   drop_needless_sites(process);
   return process;
 }

@@ -14,7 +14,8 @@ constexpr int journal_format = 1;
 std::string journal_text(const history& process);
 // Stalls on a later line replace those of the earlier ones.
 std::string journal_line(const snapshot& taken, const std::vector<stall>* stalls = nullptr);
-// Passes over a last line that was cut short. Throws std::invalid_argument, naming the line.
+// One that was cut short is read as far as it goes, and says so. Throws std::invalid_argument, naming the
+// line.
 history parse_journal(std::string_view text);
 
 // An event log has one event a line, in the order of their accounting.

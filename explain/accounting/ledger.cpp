@@ -59,13 +59,25 @@ std::int64_t ledger::allocated_by(const std::string& owner) const {
 }
 
 void sort_sites(std::vector<site_row>& sites) {
-  std::ranges::stable_sort(sites, std::greater{}, &site_row::bytes);
-  if (sites.size() <= most_sites) return;
+  std::ranges::stable_sort(sites, std::greater{}, [](const site_row& each) {
+    return std::pair(each.site != other_sites, each.bytes);
+  });
   std::map<std::pair<item, std::string>, std::int64_t> rest;
-  for (const site_row& each : std::span(sites).subspan(most_sites))
-    rest[{each.item, each.owner}] += each.bytes;
-  sites.resize(most_sites);
+  for (; !sites.empty() && (sites.size() > most_sites || sites.back().site == other_sites); sites.pop_back())
+    rest[{sites.back().item, sites.back().owner}] += sites.back().bytes;
   for (const auto& [key, bytes] : rest) sites.push_back({key.first, key.second, other_sites, bytes});
+}
+
+void rename_sites(std::vector<site_row>& sites, const site_namer& name_of) {
+  if (name_of && std::ranges::any_of(sites, is_unnamed, &site_row::site)) {
+    std::map<std::tuple<item, std::string, std::string>, std::int64_t> sums;
+    for (const site_row& each : sites)
+      sums[{each.item, each.owner, is_unnamed(each.site) ? name_of(each.site) : each.site}] += each.bytes;
+    sites.clear();
+    for (const auto& [key, bytes] : sums)
+      sites.push_back({std::get<0>(key), std::get<1>(key), std::get<2>(key), bytes});
+  }
+  sort_sites(sites);
 }
 
 }  // namespace cumemlab::explain

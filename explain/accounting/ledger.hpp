@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -69,6 +70,13 @@ constexpr std::size_t most_sites = 200;
 constexpr const char* other_sites = "(other sites)";
 // Largest first. Beyond most_sites, each row's smaller ones are put together.
 void sort_sites(std::vector<site_row>& sites);
+
+// A native site goes by a number until a thread that may read files has found its function's name.
+constexpr char unnamed_site = '\1';
+inline bool is_unnamed(std::string_view site) { return site.starts_with(unnamed_site); }
+using site_namer = std::function<std::string(const std::string& site)>;
+// Of those that are unnamed. Puts together the ones that then have one name, and sorts them all.
+void rename_sites(std::vector<site_row>& sites, const site_namer& name_of);
 
 constexpr const char* pytorch = "PyTorch";
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 // How `cumemlab explain` speaks to the library in the program that it runs.
 namespace cumemlab::explain {
 
@@ -10,19 +12,45 @@ constexpr const char* events_variable = "CUMEMLAB_EXPLAIN_EVENTS";
 constexpr const char* stalls_variable = "CUMEMLAB_EXPLAIN_STALLS";
 constexpr const char* sites_variable = "CUMEMLAB_EXPLAIN_SITES";
 constexpr const char* record_variable = "CUMEMLAB_EXPLAIN_RECORD";
-// Names the command, and its socket in the abstract namespace.
+constexpr const char* no_python_variable = "CUMEMLAB_EXPLAIN_NO_PYTHON";
+constexpr const char* restart_variable = "CUMEMLAB_EXPLAIN_RESTART";
+// Names the command, and its socket.
 constexpr const char* command_variable = "CUMEMLAB_EXPLAIN_COMMAND";
 constexpr const char* packaged_cupti_variable = "CUMEMLAB_EXPLAIN_PACKAGED_CUPTI";
 
-// A process writes <prefix><pid>-<random><suffix> in the folder.
+// The program's own that bear on memory. None of them holds a path or a secret.
+inline constexpr std::array memory_variables{"CUBLASLT_WORKSPACE_SIZE",
+                                      "CUBLAS_WORKSPACE_CONFIG",
+                                      "CUDA_DEVICE_MAX_CONNECTIONS",
+                                      "CUDA_MODULE_DATA_LOADING",
+                                      "CUDA_MODULE_LOADING",
+                                      "CUDA_SCALE_LAUNCH_QUEUES",
+                                      "CUDNN_CONV_WSCAP_DBG",
+                                      "CUPY_GPU_MEMORY_LIMIT",
+                                      "NCCL_BUFFSIZE",
+                                      "NCCL_CUMEM_ENABLE",
+                                      "NCCL_MAX_NCHANNELS",
+                                      "NCCL_MIN_NCHANNELS",
+                                      "NCCL_NVLS_ENABLE",
+                                      "PYTORCH_ALLOC_CONF",
+                                      "PYTORCH_CUDA_ALLOC_CONF",
+                                      "PYTORCH_NO_CUDA_MEMORY_CACHING",
+                                      "TF_FORCE_GPU_ALLOW_GROWTH",
+                                      "TF_GPU_ALLOCATOR",
+                                      "TORCH_NCCL_AVOID_RECORD_STREAMS",
+                                      "XLA_CLIENT_MEM_FRACTION",
+                                      "XLA_PYTHON_CLIENT_ALLOCATOR",
+                                      "XLA_PYTHON_CLIENT_MEM_FRACTION",
+                                      "XLA_PYTHON_CLIENT_PREALLOCATE"};
+
+// A process writes <prefix><pid>-<random>-<command><suffix> in the folder.
 constexpr const char* file_prefix = "process-";
+// A process begins by sending the command this name with its journal's first line, and its backlog.
 constexpr const char* journal_suffix = ".jsonl";
+constexpr const char* draft_suffix = ".tmp";
 constexpr const char* event_log_suffix = ".events";
 constexpr const char* scenario_suffix = ".scenario";
-// It is there while a journal is behind, and holds the cause if it can. A process that cannot even make it
-// sends the command its name, a line feed and the cause.
+// It is there while a journal cannot be written, and holds the cause if it can. The command is sent the same.
 constexpr const char* loss_suffix = ".lost";
-// After the command's name: an empty file, if its program failed.
-constexpr const char* failure_suffix = ".failed";
 
 }  // namespace cumemlab::explain

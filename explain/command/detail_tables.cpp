@@ -63,16 +63,6 @@ std::string phenomenon_of(stall_kind kind) {
       static_cast<std::size_t>(kind));
 }
 
-std::string remedy_for(stall_kind kind) {
-  return std::array{
-      "a free waits for the whole GPU, so keep the block or use cudaFreeAsync; in PyTorch, leave the cache "
-      "alone",
-      "copy through pinned memory; in PyTorch, pin_memory=True with non_blocking=True",
-      "use each kernel once before the work that matters",
-      "the host is a full queue ahead, which matters only if this thread has other work", ""}
-      .at(static_cast<std::size_t>(kind));
-}
-
 std::optional<std::pair<const explain::snapshot*, const explain::snapshot*>> marks_compared(
     const explain::history& process, int device, const ledger_view& view) {
   const std::vector<const explain::snapshot*> marks = moments_of(process, device, explain::occasion::mark);
@@ -160,7 +150,7 @@ void add_gpu_totals(document& content, const std::vector<explain::history>& proc
   std::map<std::string, std::size_t> places;
   std::size_t ledgers = 0;
   for (const explain::history& process : processes) {
-    for (const int device : devices_in(process)) {
+    for (const int device : process.is_replaced ? std::vector<int>{} : devices_in(process)) {
       const explain::ledger& end = end_of(process, device).ledger;
       const std::string name = fmt::format("GPU {}, {}", device, end.gpu);
       const auto [place, is_new] = places.try_emplace(end.card.empty() ? name : end.card, totals.size());

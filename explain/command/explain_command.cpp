@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "command/budget.hpp"
 #include "command/explain_options.hpp"
 #include "corpus/expected_file.hpp"
 #include "support/console.hpp"
@@ -8,25 +9,29 @@
 namespace cumemlab {
 namespace {
 
+void refuse_damage(const saved_run& run) {
+  const std::vector<std::string> damage = reasons_of(run, explain::gap_kind::damaged);
+  if (!damage.empty()) throw input_error(joined(damage, "\n"));
+}
+
 saved_run load_saved(const fs::path& folder) {
   saved_run run = load_run(folder);
   if (run.is_empty()) throw input_error(fmt::format("{}: no explained process wrote here", folder.string()));
-  if (run.processes.empty() && !run.damage.empty()) throw input_error(joined(run.damage, "\n"));
+  if (run.processes.empty()) refuse_damage(run);
   return run;
 }
 
 exit_code show_saved(const installation& installed, const explain_options& options) {
   const saved_run run = load_saved(options.show);
-  ledger_view view = options.view;
-  view.advised = load_advice(installed);
+  const ledger_view view = with_advice(options.view, installed);
   if (options.format == output_format::json) print(run_json(run, view));
   if (options.format == output_format::csv) print(run_csv(run, view));
   if (options.format == output_format::markdown) print(render_markdown(ledger_document(run, view)));
   if (options.format == output_format::table) print(ledger_document(run, view));
   for (const std::string& each :
-       options.format == output_format::table ? std::vector<std::string>{} : run.losses)
+       options.format == output_format::table ? std::vector<std::string>{} : reasons_of(run))
     tell("cumemlab: " + each + ".");
-  if (options.stalls && std::ranges::none_of(run.processes, [](const explain::history& each) {
+  if (options.tracing.stalls && std::ranges::none_of(run.processes, [](const explain::history& each) {
         return each.stalls.has_value();
       }))
     tell("This run was made without --stalls, so it has none to show.");
@@ -38,18 +43,16 @@ exit_code show_saved(const installation& installed, const explain_options& optio
                     "{}. Add --sites for its lines, or -o DIR for the page.",
                     (options.show / "train.py").string()));
   }
-  if (!run.damage.empty()) throw input_error(joined(run.damage, "\n"));
-  return judge_budget(run, view.budget);
+  refuse_damage(run);
+  return judge_budget(run, view.budget, options.strict);
 }
 
 exit_code compare_saved(const explain_options& options) {
   const std::array runs{load_saved(options.diff.at(0)), load_saved(options.diff.at(1))};
-  for (const saved_run& run : runs) {
-    if (!run.damage.empty()) throw input_error(joined(run.damage, "\n"));
-  }
+  for (const saved_run& run : runs) refuse_damage(run);
   const bool differ = print_difference(runs[0], runs[1], options.format);
   for (const saved_run& run : runs) {
-    if (!run.losses.empty()) throw measurement_error(joined(run.losses, ".\n"));
+    if (!run.gaps.empty()) throw measurement_error(joined(reasons_of(run), ".\n"));
     if (highest_peak(run).first == nullptr)
       throw measurement_error("one of the runs has no ledger to compare");
   }
@@ -75,6 +78,8 @@ exit_code run_or_show(const installation& installed, explain_options& options) {
   } catch (const input_error& error) {
     throw input_error(fmt::format("--budget: {}", error.what()));
   }
+  if (options.tracing.no_python && options.command.empty())
+    throw input_error("--no-python is for a command that is to be run");
   if (options.example) options.show = installed.example_run();
   if (!options.command.empty()) end_like(run_explained(installed, options));
   return options.diff.empty() ? show_saved(installed, options) : compare_saved(options);
@@ -82,36 +87,17 @@ exit_code run_or_show(const installation& installed, explain_options& options) {
 
 }  // namespace
 
-explain::advice_by_item load_advice(const installation& installed) {
-  explain::advice_by_item advised{{"arrays", {"cudaFreeArray"}}, {"observer", {"running without explain"}}};
+ledger_view with_advice(ledger_view view, const installation& installed) {
+  view.findings = load_advice_book(installed);
+  view.advised = {{"arrays", {"cudaFreeArray"}}, {"observer", {"running without explain"}}};
   try {
     for (const auto& [name, about] : load_expectations(installed.expected())) {
-      for (const auto& [item, remedy] : about.freed_by) advised[item] = {remedy, name};
+      for (const auto& [item, remedy] : about.freed_by) view.advised[item] = {remedy, name};
     }
   } catch (const input_error& error) {
     tell(fmt::format("cumemlab: the ledger cannot say what frees its rows: {}", error.what()));
   }
-  return advised;
-}
-
-exit_code judge_budget(const saved_run& run, const std::optional<std::int64_t>& budget) {
-  if (!budget) return exit_unchanged;
-  if (run.is_empty())
-    tell(
-        "cumemlab: so the budget is met. If the program does use CUDA, something clears its environment, as "
-        "tox does; put cumemlab inside that.");
-  const explain::snapshot* peak = highest_peak(run).second;
-  if (peak != nullptr && peak->ledger.meter > *budget) return exit_changed;
-  const auto is_doubtful = [](const explain::history& process) {
-    return std::ranges::any_of(process.notes, [&](const std::string& note) {
-      return process.snapshots.empty() ? !note.starts_with("its call sites")
-                                       : note.starts_with("tracing stopped") || note.starts_with("GPU ");
-    });
-  };
-  if (run.losses.empty() && run.damage.empty() && std::ranges::none_of(run.processes, is_doubtful))
-    return exit_unchanged;
-  tell("cumemlab: the budget could not be checked, as a ledger is missing or incomplete.");
-  return exit_not_measured;
+  return view;
 }
 
 command explain_command(const installation& installed) {
@@ -127,14 +113,18 @@ command explain_command(const installation& installed) {
         .meaning = "Show growth by call site between these two marks (default: the first and last)",
         .type = "MARK",
         .count = 2},
-       {"--stalls", &in.stalls, "List the calls that blocked a thread"},
+       {"--stalls", &in.tracing.stalls, "List the calls that blocked a thread"},
        {"--budget", &in.budget, "Exit with 1 if a process's peak on a GPU exceeds this", "SIZE"},
+       {"--strict", &in.strict,
+        "Exit with 3 if the program failed, is still running or used no CUDA, or a ledger has a gap"},
+       {"--no-python", &in.tracing.no_python,
+        "Run no Python in the program, and so do not ask its framework what is in use"},
        {.names = "--record",
-        .into = &in.record,
+        .into = &in.tracing.record,
         .meaning = "Write each pool's calls as a scenario for replay",
         .needs = "--output"},
        {.names = "--events",
-        .into = &in.events,
+        .into = &in.tracing.events,
         .meaning = "Also keep every event, without limit",
         .needs = "--output"},
        {.names = "--show",

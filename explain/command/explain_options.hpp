@@ -1,6 +1,7 @@
 #pragma once
 
 #include "command/run_output.hpp"
+#include "command/tracing.hpp"
 
 namespace cumemlab {
 
@@ -13,16 +14,12 @@ struct explain_options {
   output_format format = output_format::table;
   ledger_view view;
   bool example = false;
-  bool events = false;
-  bool stalls = false;
-  bool record = false;
+  bool strict = false;
+  tracing_options tracing;
 };
 
 // Each item's advice is kept with the phenomenon that shows it. A ledger can do without.
-explain::advice_by_item load_advice(const installation& installed);
-
-// A ledger that is missing or cut short cannot show that a budget was kept.
-exit_code judge_budget(const saved_run& run, const std::optional<std::int64_t>& budget);
+ledger_view with_advice(ledger_view view, const installation& installed);
 
 // Runs the program under the tracer and tells its ledgers. Returns a status as waitpid gives it.
 int run_explained(const installation& installed, const explain_options& options);

@@ -2,50 +2,17 @@
 
 #include <algorithm>
 
-#include "accounting/launchers.hpp"
 #include "accounting/variables.hpp"
+#include "command/budget.hpp"
 #include "command/explain_options.hpp"
 #include "command/foreground.hpp"
 #include "command/job_folder.hpp"
-#include "command/loss_listener.hpp"
 #include "support/console.hpp"
 #include "support/file_io.hpp"
 #include "support/process.hpp"
 
 namespace cumemlab {
 namespace {
-
-// Empty if the library can be injected.
-std::string obstacle(const installation& installed) {
-  if (!fs::exists(installed.tracer()))
-    return "this cumemlab was built without CUPTI; install its wheel, or build it with a whole CUDA toolkit";
-  settings inherited = own_variables();
-  const std::string& injected = inherited[explain::injection_variable];
-  if (injected.empty() || injected == inherited[explain::library_variable]) return "";
-  return fmt::format("a profiler has set {} to {}", explain::injection_variable, injected);
-}
-
-settings injection(const installation& installed, const fs::path& folder, const explain_options& options,
-                   const loss_listener& listener) {
-  settings variables{{explain::injection_variable, installed.tracer()},
-                     {explain::library_variable, installed.tracer()},
-                     {explain::folder_variable, fs::absolute(folder)},
-                     {explain::command_variable, listener.name}};
-  for (const auto& [name, is_wanted] :
-       {std::pair(explain::events_variable, options.events),
-        {explain::stalls_variable, options.stalls},
-        {explain::sites_variable, options.view.sites || !options.view.between.empty()},
-        {explain::record_variable, options.record}})
-    variables[name] = is_wanted ? "1" : "";
-  std::error_code ignored;
-  for (const fs::path& packaged : packaged_library_folders(installed)) {
-    for (const fs::path& file : fs::directory_iterator(packaged, ignored)) {
-      if (file.filename().string().starts_with("libcupti.so."))
-        variables.emplace(explain::packaged_cupti_variable, file);
-    }
-  }
-  return variables;
-}
 
 void tell_scenarios(const fs::path& folder) {
   const std::vector<fs::path> files = process_files(folder, explain::scenario_suffix);
@@ -63,71 +30,78 @@ void tell_scenarios(const fs::path& folder) {
                    failing == files.end() ? "" : " --shrink -o " + shell_word((folder / "shrunk").string())));
 }
 
-// Where there is room for them.
-void leave_marks(const fs::path& folder, const settings& texts) try {
-  for (const auto& [name, text] : texts) write_file(folder / name, text);
-} catch (const measurement_error&) {
-  // A loss is told all the same.
+// Where the journals go.
+struct run_folder {
+  fs::path path;  // Empty if there is nowhere.
+  bool is_kept = false;
+  bool is_shared = false;  // With the other ranks of a job.
+  int restart = 0;
+  std::string why_none;
+};
+
+// Once a launcher has started a rank, no trouble with a folder may keep its program from running.
+run_folder choose_folder(const fs::path& wanted, const std::string& command,
+                         std::optional<temporary_folder>& scratch) {
+  const std::optional<explain::job_member> member = explain::own_place_in_job();
+  if (!wanted.empty() && !member) {
+    claim_folder(wanted);
+    return {wanted, true};
+  }
+  try {
+    if (!wanted.empty()) return {wanted, true, true, join_folder(wanted, *member, command)};
+  } catch (const std::runtime_error& error) {
+    tell(fmt::format("cumemlab: this rank's files will not be kept: {}", error.what()));
+  }
+  try {
+    return {scratch.emplace().path()};
+  } catch (const measurement_error& error) {
+    return {.why_none = error.what()};
+  }
 }
 
 // Nothing that goes wrong here may change how cumemlab ends, unless there is a budget to vouch for.
-exit_code tell_ledgers(const installation& installed, const fs::path& folder, const explain_options& options,
-                       const loss_listener& listener) try {
-  const bool is_kept = !options.output.empty();
-  const settings losses = listener.losses();
-  if (is_kept) leave_marks(folder, losses);
+exit_code tell_ledgers(const installation& installed, const run_folder& folder,
+                       const explain_options& options, const command_record& record) try {
   bool is_last = true;
   try {
-    is_last = !is_kept || leave_folder(folder);
+    is_last = !folder.is_shared || leave_folder(folder.path, record.name);
   } catch (const std::runtime_error& error) {
     tell(fmt::format("cumemlab: {}", error.what()));
   }
-  const saved_run run = load_run(folder, losses);
-  ledger_view view = options.view;
-  view.advised = load_advice(installed);
-  saved_run own = run;
-  if (explain::own_place_in_job())
-    std::erase_if(own.processes,
-                  [&](const explain::history& each) { return each.started_by != listener.name; });
-
+  const ledger_view view = with_advice(options.view, installed);
+  const saved_run own = load_own_run(folder.path, record);
   if (is_last) {
+    const saved_run run = folder.is_shared ? load_run(folder.path, record) : own;
     tell(trimmed(render_text(ledger_document(run, view), false)));
-    if (is_kept) save_run_files(installed, run, view, folder);
-    if (options.record) tell_scenarios(folder);
+    if (folder.is_kept) save_run_files(installed, run, view, folder.path);
+    if (folder.is_kept && options.tracing.record) tell_scenarios(folder.path);
   } else {
     // The launcher may kill the rest of the job, so each rank says the least that is worth having.
     tell(fmt::format("{}The last rank to end prints the ledgers; so does cumemlab explain --show {}",
-                     render_text(lead_document(own, view), false), shell_word(folder.string())));
+                     render_text(lead_document(own, view), false), shell_word(folder.path.string())));
   }
-  return judge_budget(own, view.budget);
+  return judge_budget(own, view.budget, options.strict);
 } catch (const std::exception& error) {
   tell(fmt::format("cumemlab: {}", error.what()));
-  return options.view.budget ? exit_not_measured : exit_unchanged;
+  return options.view.budget || options.strict ? exit_not_measured : exit_unchanged;
 }
 
 }  // namespace
 
 int run_explained(const installation& installed, const explain_options& options) {
+  const std::string name = new_command_name();
   std::optional<temporary_folder> scratch;
-  if (!options.output.empty()) join_folder(options.output);
-  std::string reason = obstacle(installed);
-  try {
-    if (options.output.empty()) scratch.emplace();
-  } catch (const measurement_error& error) {
-    reason = error.what();
-  }
-  const fs::path folder = scratch ? scratch->path() : options.output;
-  const loss_listener listener;
-  const int status = run_in_foreground(
-      options.command, reason.empty() ? injection(installed, folder, options, listener) : settings{},
-      listener.file);
-  std::error_code ignored;
-  if (status != 0 && reason.empty() && !fs::is_empty(folder, ignored))
-    leave_marks(folder, {{listener.name + explain::failure_suffix, ""}});
-  if (!reason.empty()) tell(fmt::format("cumemlab: there is no ledger, because {}.", reason));
-  const exit_code verdict = reason.empty()        ? tell_ledgers(installed, folder, options, listener)
-                            : options.view.budget ? exit_not_measured
-                                                  : exit_unchanged;
+  const run_folder folder = choose_folder(options.output, name, scratch);
+  tracing_options chosen = options.tracing;
+  chosen.sites = options.view.sites || !options.view.between.empty();
+  chosen.restart = folder.restart;
+  tracing traced(installed, name, folder.path, chosen, folder.why_none);
+  std::optional<running_mark> mark;
+  if (folder.is_kept) mark.emplace(folder.path, name);
+  const int status = run_in_foreground(options.command, traced.variables(), [&] { traced.keep_up(); });
+  const command_record& record = traced.finish(status == 0);
+  mark.reset();
+  const exit_code verdict = tell_ledgers(installed, folder, options, record);
   return status == 0 ? W_EXITCODE(verdict, 0) : status;
 }
 

@@ -16,13 +16,13 @@ namespace cumemlab {
 namespace {
 
 // Whoever is at the other end of a pipe or a lock must notice when the program closes it.
-void let_go_of_inherited_files(int kept = -1) {
+void let_go_of_inherited_files() {
   std::vector<int> files;
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator("/proc/self/fd", ignored))
     files.push_back(std::stoi(entry.path().filename()));
   for (const int file : files) {
-    if (file != STDERR_FILENO && file != kept) close(file);
+    if (file != STDERR_FILENO && fcntl(file, F_GETFD) == 0) close(file);
   }
   open("/dev/null", O_RDONLY);
   open("/dev/null", O_WRONLY);
@@ -92,7 +92,8 @@ void stop_by(int signal_number) {
 
 }  // namespace
 
-int run_in_foreground(std::vector<std::string> arguments, const settings& more_variables, int kept_file) {
+int run_in_foreground(std::vector<std::string> arguments, const settings& more_variables,
+                      const std::function<void()>& meanwhile) {
   const held_signals held;
   sigset_t all;
   sigfillset(&all);
@@ -104,11 +105,13 @@ int run_in_foreground(std::vector<std::string> arguments, const settings& more_v
     sigprocmask(SIG_SETMASK, &held.before(), nullptr);
     become(arguments, more_variables);
   }
-  let_go_of_inherited_files(kept_file);
+  let_go_of_inherited_files();
 
   int status = 0;
   while (waitpid(program, &status, WNOHANG) == 0) {
-    const int signal_number = sigwaitinfo(&all, nullptr);
+    constexpr timespec pause{0, 50'000'000};
+    const int signal_number = sigtimedwait(&all, nullptr, &pause);
+    if (signal_number <= 0) meanwhile();
     if (signal_number <= 0 || signal_number == SIGCHLD) continue;
     if (!detector.also_got(signal_number) || getpgid(program) != getpgrp()) kill(program, signal_number);
     if (signal_number == SIGTSTP || signal_number == SIGTTIN || signal_number == SIGTTOU)

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "command/budget.hpp"
 #include "command/ledger_document.hpp"
 #include "corpus/value.hpp"
 
@@ -23,7 +24,8 @@ std::string largest_of(const amounts& all, const char* form, std::string_view se
 }
 
 // Of the context, only a stack that has grown comes back. JAX has no call that gives its memory back.
-std::string winnings(const explain::history& process, int device, const explain::advice_by_item& advised) {
+std::string what_can_be_freed(const explain::history& process, int device,
+                              const explain::advice_by_item& advised) {
   const explain::ledger& held = end_of(process, device).ledger;
   amounts by_remedy;
   for (const explain::row& each : held.rows) {
@@ -57,7 +59,7 @@ void add_line(table& lines, const std::string& label, const std::string& text) {
   lines.rows.push_back({{label, tone::faint}, {text}});
 }
 
-void add_worst_stall(table& lines, const saved_run& run) {
+void add_worst_stall(table& lines, const saved_run& run, const advice_book& findings) {
   const explain::stall* worst = nullptr;
   // Every program loads its kernels once, so any other stall is the better lead.
   const auto weight = [](const explain::stall& each) {
@@ -73,12 +75,13 @@ void add_worst_stall(table& lines, const saved_run& run) {
   }
   if (worst == nullptr) return;
   add_line(lines, "Stalled",
-           fmt::format("{:.3g} s in {} of {} at {} ({}): {}.", worst->seconds, counted(worst->count, "call"),
-                       worst->call, worst->site, phenomenon_of(worst->kind), remedy_for(worst->kind)));
+           fmt::format("{:.3g} s in {} of {} at {} ({}): {}", worst->seconds, counted(worst->count, "call"),
+                       worst->call, worst->site, phenomenon_of(worst->kind),
+                       findings.words_for("stall", {phenomenon_of(worst->kind)}).remedy));
 }
 
 // Workers that selected a GPU and never allocated on it, beside a process that did.
-void add_idle_contexts(table& lines, const saved_run& run) {
+void add_idle_contexts(table& lines, const saved_run& run, const advice_book& findings) {
   std::size_t idle = 0, all = 0;
   std::int64_t bytes = 0;
   for (const explain::history& process : run.processes) {
@@ -95,16 +98,15 @@ void add_idle_contexts(table& lines, const saved_run& run) {
     }
   }
   if (idle == 0 || idle == all) return;
-  add_line(lines, "Idle",
-           fmt::format("{} in {} that allocated nothing (context_per_process): hide that GPU from its "
-                       "process with CUDA_VISIBLE_DEVICES.",
-                       size_text(bytes), counted(idle, "context")));
+  const advice_words words = findings.words_for(
+      "idle_contexts", {}, {{"bytes", size_text(bytes)}, {"contexts", counted(idle, "context")}});
+  add_line(lines, "Idle", words.cause + ": " + words.remedy);
 }
 
 table usual_lines(const saved_run& run, const explain::history& process, const explain::ledger& peak,
                   const ledger_view& view) {
   table lines;
-  add_worst_stall(lines, run);
+  add_worst_stall(lines, run, view.findings);
   if (const auto marks = marks_compared(process, peak.device, view)) {
     const std::vector<explain::site_row> grown = site_growth(marks->first->ledger, marks->second->ledger);
     if (!grown.empty() && grown[0].bytes > 0)
@@ -121,8 +123,8 @@ table usual_lines(const saved_run& run, const explain::history& process, const e
                              ? " That is where its cache grew; a run with --sites follows each tensor."
                          : view.sites ? ""
                                       : " --sites shows every line."));
-  add_idle_contexts(lines, run);
-  add_line(lines, "To win back", winnings(process, peak.device, view.advised));
+  add_idle_contexts(lines, run, view.findings);
+  add_line(lines, "To win back", what_can_be_freed(process, peak.device, view.advised));
   return lines;
 }
 
@@ -158,25 +160,14 @@ explain::advice advice_for(item which, const std::string& owner, const explain::
   return found == advised.end() ? explain::advice{} : found->second;
 }
 
-std::pair<const explain::history*, const explain::snapshot*> highest_peak(const saved_run& run) {
-  std::pair<const explain::history*, const explain::snapshot*> highest{};
-  for (const explain::history& process : run.processes) {
-    for (const int device : devices_in(process)) {
-      const explain::snapshot& peak = peak_of(process, device);
-      if (highest.second == nullptr || peak.ledger.meter > highest.second->ledger.meter)
-        highest = {&process, &peak};
-    }
-  }
-  return highest;
-}
-
 document lead_document(const saved_run& run, const ledger_view& view) {
-  constexpr std::size_t most_failures = 3;
+  constexpr std::size_t most_failures = 3, most_gaps = 3;
   document content;
-  for (const auto* sentences : {&run.losses, &run.damage}) {
-    for (const std::string& each : *sentences)
-      content.emplace_back(paragraph{"cumemlab: " + each + ".", tone::bad});
-  }
+  for (const explain::gap& each : std::span(run.gaps).first(std::min(run.gaps.size(), most_gaps)))
+    content.emplace_back(paragraph{"cumemlab: " + each.reason + ".", tone::bad});
+  if (run.gaps.size() > most_gaps)
+    content.emplace_back(paragraph{
+        fmt::format("There are {} more gaps, which --format json lists.", run.gaps.size() - most_gaps)});
   const auto [highest, peak] = highest_peak(run);
   if (peak == nullptr) return content;
 
@@ -184,13 +175,13 @@ document lead_document(const saved_run& run, const ledger_view& view) {
   for (const explain::history& process : run.processes) {
     for (const int device : devices_in(process)) {
       const std::optional<last_failure> failed = last_failure_of(process, device);
-      if (!failed || failed->is_recovered || ++failures > most_failures) continue;
-      const failure_words words = words_for(*failed);
+      if (!failed || failed->is_recovered || process.is_replaced || ++failures > most_failures) continue;
+      const failure_words words = words_for(*failed, view.findings);
       table lines;
       add_line(lines, "Cause", words.cause);
       add_line(lines, "What to do", words.remedy);
       add_line(lines, "Held by", words.holders);
-      add_idle_contexts(lines, run);
+      add_idle_contexts(lines, run, view.findings);
       content.insert(content.end(), {heading{2, fmt::format("cumemlab: {} ran out of memory on GPU {}: {}",
                                                             name_of(process), device, words.request)},
                                      lines});
@@ -201,17 +192,18 @@ document lead_document(const saved_run& run, const ledger_view& view) {
         paragraph{fmt::format("{} more ran out; their ledgers name the cause.", failures - most_failures)});
 
   const std::int64_t bytes = peak->ledger.meter;
-  const std::string budget = !view.budget ? ""
-                             : bytes > *view.budget
-                                 ? fmt::format(", {} over the budget of {},", size_text(bytes - *view.budget),
-                                               size_text(*view.budget))
-                             : run.losses.empty() && run.damage.empty()
-                                 ? fmt::format(", within the budget of {},", size_text(*view.budget))
-                                 : "";
+  const std::string budget =
+      !view.budget           ? ""
+      : bytes > *view.budget ? fmt::format(", {} over the budget of {},", size_text(bytes - *view.budget),
+                                           size_text(*view.budget))
+      : run.gaps.empty()
+          ? fmt::format(", within the budget of {}{},", size_text(*view.budget),
+                        run.state == run_state::succeeded ? "" : " so far (" + state_words(run.state) + ")")
+          : "";
   if (failures > 0 && !view.budget) return content;
   content.insert(content.end(),
                  {heading{2, fmt::format("cumemlab: the peak was {}{}{} in {} on GPU {}: {}",
-                                         run.losses.empty() ? "" : "at least ", size_text(bytes), budget,
+                                         run.gaps.empty() ? "" : "at least ", size_text(bytes), budget,
                                          name_of(*highest), peak->ledger.device, holders_in(peak->ledger))},
                   usual_lines(run, *highest, peak->ledger, view)});
   return content;

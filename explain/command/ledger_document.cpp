@@ -132,7 +132,7 @@ void add_device(document& content, const history& process, int device, const std
       {fmt::format("The peak is at {:.2f} s; nothing changes after {:.2f} s.", peak.seconds, end.seconds)}};
   const std::optional<last_failure> failed = last_failure_of(process, device);
   if (failed) {
-    const failure_words words = words_for(*failed);
+    const failure_words words = words_for(*failed, view.findings);
     columns.push_back({"failure", &failed->held});
     remarks.items.push_back(fmt::format(
         "Out of memory{} at {:.2f} s{}: {} ({}).", failed->count > 1 ? " more than once, last" : "",
@@ -144,12 +144,14 @@ void add_device(document& content, const history& process, int device, const std
       remarks.items.emplace_back(
           "A pool may keep what it grew by for a request that it refused (pool_refused_request).");
     // A trim gets nothing of what is pending or pinned.
-    if (words.phenomenon == "pool_survivors")
+    const failure_cause cause = failed->finding.cause;
+    const bool is_pending =
+        cause == failure_cause::pool_non_extension || cause == failure_cause::pool_fragmentation;
+    if (cause == failure_cause::pool_survivors)
       advised["pool_idle"] = {"freeing the survivors", words.phenomenon};
-    if (failed->verdict.cause == explain::cause::pool_pending ||
-        (words.phenomenon == "unknown" && failed->facts.kind == explain::request_kind::pool_block))
-      advised["pool_idle"] = {"synchronizing",
-                              failed->verdict.cause == explain::cause::pool_pending ? words.phenomenon : ""};
+    if (is_pending ||
+        (cause == failure_cause::unknown && failed->facts.kind == explain::request_kind::pool_block))
+      advised["pool_idle"] = {"synchronizing", is_pending ? words.phenomenon : ""};
     if (failed->facts.kind == explain::request_kind::pool_block) advised["pool"].freed_by = "cudaFreeAsync";
   }
   for (std::size_t i = marks.size() - std::min(marks.size(), most_mark_columns);
@@ -177,12 +179,14 @@ void add_device(document& content, const history& process, int device, const std
 
 // Ranks are alike if all that would be printed of them is, to a MiB, apart from times and the GPU's number.
 std::string likeness_of(const history& process) {
-  std::string text = process.program + joined(process.notes);
+  std::string text = fmt::format("{} {}{}", process.restart, process.program, joined(process.notes));
   for (const int device : devices_in(process)) {
     std::vector<const snapshot*> shown = moments_of(process, device, occasion::mark);
     shown.insert(shown.end(), {&peak_of(process, device), &end_of(process, device)});
-    if (const auto failed = last_failure_of(process, device))
-      text += fmt::format("{}{}", failed->at->label, failed->is_recovered), shown.push_back(failed->at);
+    if (const auto failed = last_failure_of(process, device)) {
+      text += fmt::format("{}{}", failed->at->label, failed->is_recovered);
+      shown.push_back(failed->at);
+    }
     for (const snapshot* each : shown) {
       text += "\n" + each->ledger.gpu + each->label;
       for (const row& one : each->ledger.rows)
@@ -238,9 +242,8 @@ document ledger_document(const saved_run& run, const ledger_view& view) {
                                  : fmt::format("ranks {} are alike; {}", rank_list(alike), name_of(process));
     for (const int device : devices_in(process)) add_device(content, process, device, name, view);
     for (const std::string& note : process.notes) {
-      content.emplace_back(paragraph{
-          fmt::format("cumemlab: {}{}: {}.", name, process.snapshots.empty() ? " has no ledger" : "", note),
-          tone::warning});
+      if (std::ranges::count(process.gaps, note, &explain::gap::reason) == 0)
+        content.emplace_back(paragraph{fmt::format("cumemlab: {}: {}.", name, note), tone::warning});
     }
     for (const history* each : alike) {
       if (!each->stalls || each->snapshots.empty()) continue;

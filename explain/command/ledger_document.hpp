@@ -1,12 +1,14 @@
 #pragma once
 
 #include "command/saved_run.hpp"
+#include "corpus/advice.hpp"
 #include "support/document.hpp"
 
 namespace cumemlab {
 
 struct ledger_view {
   explain::advice_by_item advised;  // By item, and for the blocks of some libraries by library.
+  advice_book findings;
   bool sites = false;
   bool mark_columns = false;
   std::vector<std::string> between;  // Two marks; else the first and the last.
@@ -26,12 +28,10 @@ void add_gpu_totals(document& content, const std::vector<explain::history>& proc
 struct failure_words {
   std::string request, phenomenon, cause, remedy, holders;
 };
-failure_words words_for(const last_failure& failed);
+failure_words words_for(const last_failure& failed, const advice_book& findings);
 
 // "PyTorch 948 MiB, the context 530 MiB".
 std::string holders_in(const explain::ledger& held);
-// The process and device with the highest peak; null if there is no ledger.
-std::pair<const explain::history*, const explain::snapshot*> highest_peak(const saved_run& run);
 explain::advice advice_for(explain::item which, const std::string& owner,
                            const explain::advice_by_item& advised);
 
@@ -41,7 +41,6 @@ std::optional<std::pair<const explain::snapshot*, const explain::snapshot*>> mar
 // Largest growth first. Where both ledgers have them, PyTorch's tensors stand in for its cache's blocks.
 std::vector<explain::site_row> site_growth(const explain::ledger& before, const explain::ledger& after);
 std::string phenomenon_of(explain::stall_kind kind);
-std::string remedy_for(explain::stall_kind kind);
 
 // "1920 MiB", "70.3 GiB".
 std::string size_text(std::int64_t bytes);

@@ -25,7 +25,7 @@ bool has_sites(const saved_run& run) {
 
 void add_run(sizes& into, const saved_run& run, std::size_t side, bool with_sites) {
   for (const explain::history& process : run.processes) {
-    for (const int device : devices_in(process)) {
+    for (const int device : process.is_replaced ? std::vector<int>{} : devices_in(process)) {
       for (const auto& [moment, at] :
            {std::pair("peak", &peak_of(process, device)), std::pair("end", &end_of(process, device))}) {
         for (const explain::row& each : at->ledger.rows)

@@ -61,14 +61,19 @@ std::string draw_timeline(const installation& installed, const fs::path& folder,
 
 std::string run_json(const saved_run& run, const ledger_view& view) {
   json whole = json::parse(explain::timeline_text(run.processes, view.advised));
-  whole["losses"] = run.losses;
-  for (const std::string& each : run.damage) whole["losses"].push_back(each);
+  whole["losses"] = reasons_of(run);
+  whole["complete"] = run.gaps.empty();
+  whole["gaps"] = json::array();
+  for (const explain::gap& each : run.gaps)
+    whole["gaps"].push_back(
+        {{"kind", explain::gap_names.at(static_cast<std::size_t>(each.kind))}, {"reason", each.reason}});
+  whole["state"] = to_string(run.state);
   whole["failures"] = json::array();
   for (const explain::history& process : run.processes) {
     for (const int device : devices_in(process)) {
       const std::optional<last_failure> failed = last_failure_of(process, device);
       if (!failed) continue;
-      const failure_words words = words_for(*failed);
+      const failure_words words = words_for(*failed, view.findings);
       whole["failures"].push_back({{"pid", process.pid},
                                    {"device", device},
                                    {"seconds", failed->at->seconds},
@@ -96,8 +101,9 @@ std::string run_csv(const saved_run& run, const ledger_view& view) {
       for (const explain::row& each : at.ledger.rows) {
         std::int64_t rest = each.bytes;
         for (const explain::site_row& one : at.ledger.sites) {
-          if (view.sites && one.item == each.item && one.owner == each.owner)
-            line(each, one.site, one.bytes), rest -= one.bytes;
+          if (!view.sites || one.item != each.item || one.owner != each.owner) continue;
+          line(each, one.site, one.bytes);
+          rest -= one.bytes;
         }
         if (rest != 0 || each.bytes == 0) line(each, "", rest);
       }

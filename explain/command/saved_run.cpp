@@ -5,25 +5,8 @@
 #include <span>
 #include <utility>
 
-#include "accounting/json_forms.hpp"
-#include "accounting/variables.hpp"
-#include "support/file_io.hpp"
-
 namespace cumemlab {
 namespace {
-
-std::string loss_sentence(const fs::path& file, const std::string& cause, const explain::history* read) {
-  const std::string why = cause.empty() ? "the disk may be full, or ulimit -f too low" : cause.substr(0, 200);
-  const std::string remedy = "Give -o or TMPDIR a folder that it can write to, with room";
-  if (read == nullptr || read->snapshots.empty())
-    return fmt::format(
-        "process {} used CUDA, but its ledger is lost: its journal could not be written ({}). {}",
-        split(file.stem().string(), '-').at(1), why, remedy);
-  return fmt::format(
-      "the ledger of {} stops at {:.2f} s, as its journal could not be written ({}): its real peak and end "
-      "are lost. {}",
-      name_of(*read), read->snapshots.back().seconds, why, remedy);
-}
 
 // The first release kept only a label.
 explain::failure_facts facts_in_label(const std::string& label) {
@@ -37,52 +20,47 @@ explain::failure_facts facts_in_label(const std::string& label) {
           .bytes = parts[2].matched ? std::stoll(parts[2]) : 0};
 }
 
-}  // namespace
-
-std::vector<fs::path> process_files(const fs::path& folder, std::string_view suffix) {
-  std::vector<fs::path> files;
-  for (const fs::path& file : fs::directory_iterator(folder)) {
-    if (file.filename().string().starts_with(explain::file_prefix) && file.extension() == suffix)
-      files.push_back(file);
+shortage shortage_of(const explain::failure_facts& failed, const explain::ledger& held) {
+  shortage facts{failed.kind,
+                 failed.owner,
+                 failed.bytes,
+                 failed.card_free < 0 ? std::nullopt : std::optional(failed.card_free),
+                 held.meter,
+                 failed.others,
+                 {failed.pool_limit, held.total(explain::item::pool) + held.total(explain::item::pool_idle),
+                  failed.pool_live, failed.pool_pinned, failed.pool_freed}};
+  for (const std::string name : {explain::pytorch, "JAX", "CuPy"}) {
+    framework_facts& added = facts.frameworks.emplace_back(framework_facts{name, held.allocated_by(name)});
+    if (name == explain::pytorch && held.tensors >= 0) added.idle = added.reserved - held.tensors;
   }
-  std::ranges::sort(files);
-  return files;
+  return facts;
 }
 
-saved_run load_run(const fs::path& folder, settings unmarked) {
-  saved_run run;
-  const bool is_there = fs::exists(folder) || unmarked.empty();
-  for (const fs::path& mark :
-       is_there ? process_files(folder, explain::loss_suffix) : std::vector<fs::path>{})
-    unmarked.try_emplace(mark.filename(), read_text_file(mark, 200));
-  for (const fs::path& file :
-       is_there ? process_files(folder, explain::journal_suffix) : std::vector<fs::path>{}) {
-    const std::string mark = file.stem().string() + explain::loss_suffix;
-    try {
-      const std::string text = read_text_file(file);
-      if (trimmed(text).empty()) {
-        unmarked.try_emplace(mark, file.filename().string() + " is empty");
-        continue;
-      }
-      explain::history& process = run.processes.emplace_back(explain::parse_journal(text));
-      std::error_code ignored;
-      process.ended_badly = fs::exists(folder / (process.started_by + explain::failure_suffix), ignored);
-      if (const auto lost = unmarked.extract(mark))
-        run.losses.push_back(loss_sentence(file, lost.mapped(), &run.processes.back()));
-    } catch (const std::invalid_argument& error) {
-      run.damage.push_back(fmt::format("{}: {:.300}", file.string(), error.what()));
-    } catch (const input_error& error) {
-      run.damage.emplace_back(error.what());
+}  // namespace
+
+std::vector<std::string> reasons_of(const saved_run& run, std::optional<explain::gap_kind> kind) {
+  std::vector<std::string> reasons;
+  for (const explain::gap& each : run.gaps) {
+    if (each.kind == kind.value_or(each.kind)) reasons.push_back(each.reason);
+  }
+  return reasons;
+}
+
+std::pair<const explain::history*, const explain::snapshot*> highest_peak(const saved_run& run) {
+  std::pair<const explain::history*, const explain::snapshot*> highest{};
+  for (const explain::history& process : run.processes) {
+    for (const int device : devices_in(process)) {
+      const explain::snapshot& peak = peak_of(process, device);
+      if (highest.second == nullptr || peak.ledger.meter > highest.second->ledger.meter)
+        highest = {&process, &peak};
     }
   }
-  for (const auto& [mark, cause] : unmarked) run.losses.push_back(loss_sentence(mark, cause, nullptr));
-  std::ranges::stable_sort(
-      run.processes, {}, [](const explain::history& each) { return std::pair(each.rank.size(), each.rank); });
-  return run;
+  return highest;
 }
 
 std::string name_of(const explain::history& process) {
-  return fmt::format("{}{} (process {})", process.rank.empty() ? "" : "rank " + process.rank + ", ",
+  return fmt::format("{}{}{} (process {})", process.rank.empty() ? "" : "rank " + process.rank + ", ",
+                     process.restart == 0 ? "" : fmt::format("restart {}, ", process.restart),
                      process.program, process.pid);
 }
 
@@ -128,7 +106,8 @@ std::optional<last_failure> last_failure_of(const explain::history& process, int
   }
   // A program that is dying may still allocate a little.
   found.is_recovered = got_since > (process.ended_badly ? found.facts.bytes / 4 : 0);
-  found.verdict = explain::cause_of(found.facts, held);
+  found.finding = find_cause(shortage_of(found.facts, held));
+  found.variables = process.variables;
   return found;
 }
 

@@ -1,24 +1,33 @@
 #pragma once
 
 #include "accounting/history.hpp"
-#include "support/text.hpp"
+#include "command/command_record.hpp"
+#include "diagnosis/finding.hpp"
 
 namespace cumemlab {
 
 // What the explained processes left in a folder.
 struct saved_run {
-  std::vector<explain::history> processes;  // In order of rank, then of file.
-  std::vector<std::string> losses;          // A sentence for each journal that is behind, empty or missing.
-  std::vector<std::string> damage;          // The same for each that cannot be read.
+  std::vector<explain::history> processes;  // In order of rank, then of file; earlier attempts come last.
+  std::vector<explain::gap> gaps;           // Its processes' too, each as a whole sentence.
+  run_state state = run_state::succeeded;   // The worst of its commands'.
 
-  bool is_empty() const { return processes.empty() && losses.empty() && damage.empty(); }
+  bool is_empty() const { return processes.empty() && gaps.empty(); }
 };
 
 // The files that explained processes wrote there with that suffix, in order of name.
 std::vector<fs::path> process_files(const fs::path& folder, std::string_view suffix);
 
-// `unmarked` has the cause of each loss that a process could not mark there, by the mark's file name.
-saved_run load_run(const fs::path& folder, settings unmarked = {});
+// `own` stands in for that command's record in the folder, which may lack it. Throws input_error.
+saved_run load_run(const fs::path& folder, const std::optional<command_record>& own = std::nullopt);
+// Reads only that command's files, so that a rank's cost does not follow the size of its job.
+saved_run load_own_run(const fs::path& folder, const command_record& own);
+
+// The reasons of its gaps; with a kind, of those alone.
+std::vector<std::string> reasons_of(const saved_run& run,
+                                    std::optional<explain::gap_kind> kind = std::nullopt);
+// The process and device with the highest peak; null if there is no ledger.
+std::pair<const explain::history*, const explain::snapshot*> highest_peak(const saved_run& run);
 
 // "python3 (process 12)", or "rank 3, python3 (process 12)".
 std::string name_of(const explain::history& process);
@@ -33,7 +42,8 @@ struct last_failure {
   bool is_recovered = false;
   explain::failure_facts facts;
   explain::ledger held;  // With what PyTorch said just afterwards.
-  explain::verdict verdict;
+  memory_finding finding;
+  std::map<std::string, std::string> variables;  // The process's.
 };
 std::optional<last_failure> last_failure_of(const explain::history& process, int device);
 

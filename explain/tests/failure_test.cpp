@@ -14,6 +14,8 @@ namespace {
 
 using testing::HasSubstr;
 
+const ledger_view view{.findings = advice_book(ADVICE_FILE)};
+
 // The first three lines for a program, from its events alone.
 std::vector<std::string> first_lines(const std::string& program) {
   std::ifstream log(LOG_FOLDER "/" + program + ".events");
@@ -28,7 +30,7 @@ std::vector<std::string> first_lines(const std::string& program) {
     if (refusal == nullptr && !process.snapshots.empty())
       process.snapshots.push_back({0, occasion::change, "", books.ledger_of(0)});
   }
-  std::vector<std::string> lines = split(render_text(ledger_document({{process}}, {}), false), '\n');
+  std::vector<std::string> lines = split(render_text(ledger_document({{process}}, view), false), '\n');
   lines.resize(3);
   return lines;
 }
@@ -57,7 +59,7 @@ TEST(failure, the_words_point_at_the_phenomenon_behind_the_cause) {
   const auto said = [](const failure_facts& facts, const std::vector<row>& rows = {}) {
     history process{1, "program"};
     process.snapshots.push_back({0, occasion::failure, "", {.meter = 600 * mib, .rows = rows}, facts});
-    return render_text(ledger_document({{process}}, {}), false);
+    return render_text(ledger_document({{process}}, view), false);
   };
   failure_facts facts{.kind = request_kind::block, .bytes = 99 * mib, .card_free = 100 * mib};
   EXPECT_THAT(said(facts), HasSubstr("free_not_allocatable"));
@@ -72,6 +74,41 @@ TEST(failure, the_words_point_at_the_phenomenon_behind_the_cause) {
   EXPECT_THAT(said({.kind = request_kind::host_block}), HasSubstr("pinned_memory"));
 }
 
+TEST(failure, a_setting_that_is_on_is_not_advised) {
+  const auto advised = [](const std::string& owner, const row& held, const settings& variables) {
+    history process{.variables = variables};
+    process.snapshots.push_back(
+        {0,
+         occasion::failure,
+         "",
+         {.meter = held.bytes, .rows = {held}, .tensors = 4000 * mib},
+         failure_facts{.kind = request_kind::block, .owner = owner, .bytes = 99 * mib, .card_free = 0}});
+    return words_for(*last_failure_of(process, 0), view.findings).remedy;
+  };
+  const row plain{item::plain, pytorch, 8000 * mib};
+  EXPECT_THAT(advised(pytorch, plain, {}), HasSubstr("Set PYTORCH_CUDA_ALLOC_CONF=expandable"));
+  EXPECT_THAT(advised(pytorch, plain, {{"PYTORCH_ALLOC_CONF", "max_split_size_mb:64"}}),
+              HasSubstr("Set PYTORCH_ALLOC_CONF=expandable"));
+  EXPECT_THAT(advised(pytorch, plain, {{"PYTORCH_ALLOC_CONF", "expandable_segments:True"}}),
+              HasSubstr("on already"));
+  EXPECT_THAT(advised(pytorch, {item::vmm, pytorch, 8000 * mib}, {}), HasSubstr("on already"));
+  const row jax{item::plain, "JAX", 8000 * mib};
+  EXPECT_THAT(advised("cuBLAS", jax, {}), HasSubstr("PREALLOCATE=false, or lower XLA_CLIENT_MEM_FRACTION"));
+  EXPECT_THAT(advised("cuBLAS", jax, {{"XLA_PYTHON_CLIENT_PREALLOCATE", "false"}}),
+              testing::Not(HasSubstr("PREALLOCATE")));
+}
+
+TEST(failure, every_cause_has_advice) {
+  for (const std::string& name : names_of(failure_cause{})) {
+    const settings any{{"shortfall", ""},          {"others", ""},  {"framework", ""}, {"idle", ""},
+                       {"allocator_variable", ""}, {"pending", ""}, {"chunk", ""}};
+    const advice_words words = view.findings.words_for(name, {pytorch}, any);
+    EXPECT_GT(words.cause.size(), name.size() + 1) << name;
+    EXPECT_GT(words.remedy.size(), 15) << name;
+  }
+  EXPECT_THROW(view.findings.words_for("full"), input_error);
+}
+
 TEST(failure, workers_with_nothing_but_a_context_are_added_up) {
   const auto with = [](std::int64_t pid, item held) {
     history process{pid, "program"};
@@ -80,19 +117,23 @@ TEST(failure, workers_with_nothing_but_a_context_are_added_up) {
     return process;
   };
   EXPECT_THAT(
-      render_text(ledger_document({{with(1, item::plain), with(2, item::base), with(3, item::base)}}, {}),
+      render_text(ledger_document({{with(1, item::plain), with(2, item::base), with(3, item::base)}}, view),
                   false),
       HasSubstr("1000 MiB in 2 contexts that allocated nothing (context_per_process)"));
-  EXPECT_THAT(render_text(ledger_document({{with(2, item::base)}}, {}), false),
+  EXPECT_THAT(render_text(ledger_document({{with(2, item::base)}}, view), false),
               testing::Not(HasSubstr("context_per_process")));
 }
 
 TEST(failure, the_blame_goes_to_whoever_holds_most_and_could_have_made_room) {
   const auto cause_with = [](const failure_facts& facts, const std::vector<row>& rows,
                              std::int64_t tensors = -1) {
-    ledger held{.rows = rows, .tensors = tensors};
+    history process{1, "program"};
+    ledger& held =
+        process.snapshots
+            .emplace_back(snapshot{0, occasion::failure, "", {.rows = rows, .tensors = tensors}, facts})
+            .ledger;
     for (const row& each : rows) held.meter += each.bytes;
-    return cause_of(facts, held).cause;
+    return last_failure_of(process, 0)->finding.cause;
   };
   const failure_facts short_by_100{
       .kind = request_kind::block, .owner = "NCCL", .bytes = 110 * mib, .card_free = 10 * mib};
@@ -102,18 +143,21 @@ TEST(failure, the_blame_goes_to_whoever_holds_most_and_could_have_made_room) {
     return facts;
   };
   const std::vector<row> torch{{item::plain, pytorch, 8000 * mib}};
-  EXPECT_EQ(cause_with(short_by_100, torch, 7950 * mib), cause::card_full);
-  EXPECT_EQ(cause_with(short_by_100, torch, 7000 * mib), cause::framework_cache);
+  EXPECT_EQ(cause_with(short_by_100, torch, 7950 * mib), failure_cause::full);
+  EXPECT_EQ(cause_with(short_by_100, torch, 7000 * mib), failure_cause::framework_cache);
   EXPECT_EQ(cause_with(changed(&failure_facts::owner, pytorch), torch, 7000 * mib),
-            cause::framework_fragments);
-  EXPECT_EQ(cause_with(changed(&failure_facts::owner, pytorch), torch), cause::card_full);
-  EXPECT_EQ(cause_with(changed(&failure_facts::others, 500 * mib), torch, 8000 * mib), cause::card_full);
-  EXPECT_EQ(cause_with(changed(&failure_facts::others, 2000 * mib), torch, 7000 * mib), cause::neighbour);
-  EXPECT_EQ(cause_with(short_by_100, {{item::pool_idle, "", 320 * mib}}), cause::pool_keeps);
+            failure_cause::framework_fragments);
+  EXPECT_EQ(cause_with(changed(&failure_facts::owner, pytorch), torch), failure_cause::full);
+  EXPECT_EQ(cause_with(changed(&failure_facts::others, 500 * mib), torch, 8000 * mib), failure_cause::full);
+  EXPECT_EQ(cause_with(changed(&failure_facts::others, 2000 * mib), torch, 7000 * mib),
+            failure_cause::neighbour);
+  EXPECT_EQ(cause_with(short_by_100, {{item::pool_idle, "", 320 * mib}}),
+            failure_cause::pool_release_threshold);
   EXPECT_EQ(cause_with(changed(&failure_facts::pool_freed, 320 * mib), {{item::pool_idle, "", 320 * mib}}),
-            cause::pool_pending);
-  EXPECT_EQ(cause_with(changed(&failure_facts::card_free, 9000 * mib), torch), cause::unknown);
-  EXPECT_EQ(cause_with(changed(&failure_facts::kind, request_kind::host_block), torch), cause::host_memory);
+            failure_cause::pool_non_extension);
+  EXPECT_EQ(cause_with(changed(&failure_facts::card_free, 9000 * mib), torch), failure_cause::unknown);
+  EXPECT_EQ(cause_with(changed(&failure_facts::kind, request_kind::host_block), torch),
+            failure_cause::host_memory);
 }
 
 }  // namespace

@@ -6,9 +6,14 @@
 
 #include <array>
 #include <cstdint>
+#include <deque>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <unordered_map>
+
+#include "accounting/ledger.hpp"
+#include "tracer/known_stacks.hpp"
 #include "tracer/python_frames.hpp"
 
 namespace cumemlab::explain {
@@ -43,7 +48,7 @@ constexpr auto owners_by_folder = std::to_array<std::pair<std::string_view, std:
 });
 
 // These call CUDA for whichever Python code calls them.
-bool is_binding(const std::string& owner) {
+bool is_binding(std::string_view owner) {
   return owner == "cuda-python" || owner.starts_with("libffi") || owner == "_ctypes" ||
          owner == "cuda_utils" || owner == "__triton_launcher";
 }
@@ -69,7 +74,10 @@ struct native_frame {
   bool is_programs = false;       // In no library that has a name of ours.
   std::optional<std::string> path;
   std::uintptr_t offset = 0;
-  std::optional<std::string> function;  // Looked up when it is first needed.
+
+  bool operator<(const native_frame& other) const {
+    return std::tie(offset, path) < std::tie(other.offset, other.path);
+  }
 };
 
 // dladdr would do, but it also searches the symbols, of which PyTorch has hundreds of thousands.
@@ -93,27 +101,75 @@ native_frame frame_at(std::uintptr_t address, std::string_view cupti) {
   return found;
 }
 
-// The search above goes through hundreds of libraries, and the same few frames come up at every call.
+// The frames that may be a call's site, innermost first, without those that only pass it on.
+using native_stack = std::vector<native_frame>;
+
+struct native_caller {
+  const native_stack* stack;
+  std::string_view owner;
+  std::string_view site;  // Unnamed at first.
+};
+
+// The site is the program's innermost function. A library's own thread has none, and gets the library's
+// innermost, or in PyTorch the step of the backward pass.
+std::string function_of(const native_stack& stack) {
+  static auto& known = *new std::map<native_frame, std::string>;
+  std::string site;
+  for (const native_frame& frame : stack) {
+    const auto [entry, is_new] = known.try_emplace(frame);
+    if (is_new && frame.path) entry->second = function_at(*frame.path, frame.offset);
+    const std::string& function = entry->second;
+    if (function.empty() || function == "_start" || is_runtime(function)) continue;
+    if (frame.is_programs || function.starts_with("torch::autograd::generated::") ||
+        function.starts_with("torch::autograd::Engine::"))
+      return function;
+    if (site.empty()) site = function;
+  }
+  return site.empty() ? "(no symbols)" : site;
+}
+
 struct known_frames {
   static constexpr std::size_t most = 1 << 16;
+  static constexpr std::size_t most_callers = 1 << 13;
 
   // Held for a whole walk, and across a fork: a child that inherited the loader's lock would hang in dlopen.
   std::recursive_mutex mutex;
-  std::unordered_map<std::uintptr_t, native_frame> owners;
+  // The search in frame_at goes through hundreds of libraries, and the same few frames come up at every call.
+  std::unordered_map<std::uintptr_t, native_frame> by_address;
+  std::array<known_stacks, 2> stacks;  // As far as the owner, and as far as the site.
+  std::map<native_stack, native_caller*> by_stack;
+  std::deque<native_caller> callers;  // An unnamed site has its place in here.
   unsigned long long unloads = 0;
   std::string cupti;
 
   void forget_if_unloaded() {
     const unsigned long long before = unloads;
-    for_each_library([&](const dl_phdr_info& library) { return unloads = library.dlpi_subs, false; });
-    if (unloads != before || owners.size() > most) owners.clear();
+    for_each_library([&](const dl_phdr_info& library) {
+      unloads = library.dlpi_subs;
+      return false;
+    });
+    if (unloads == before && by_address.size() <= most) return;
+    by_address.clear();
+    for (known_stacks& each : stacks) each.clear();
   }
 
-  native_frame& at(std::uintptr_t address) {
-    const auto [place, is_new] = owners.try_emplace(address);
+  const native_frame& at(std::uintptr_t address) {
+    const auto [place, is_new] = by_address.try_emplace(address);
     if (is_new) place->second = frame_at(address, cupti);
     return place->second;
   }
+
+  native_caller& caller_of(native_stack stack) {
+    // From here on a new stack is told only by its library's own frame.
+    if (callers.size() >= most_callers && stack.size() > 1 && !by_stack.contains(stack)) stack.resize(1);
+    const auto [entry, is_new] = by_stack.try_emplace(std::move(stack));
+    if (is_new)
+      entry->second = &callers.emplace_back(native_caller{
+          &entry->first, entry->first.empty() ? "unknown" : std::string_view(entry->first[0].owner),
+          lasting(unnamed_site + std::to_string(callers.size()))});
+    return *entry->second;
+  }
+  native_caller& caller_at(const std::string& unnamed) { return callers.at(std::stoul(unnamed.substr(1))); }
 };
 
 // CUDA is also called after static objects have been destroyed.
@@ -127,26 +183,43 @@ known_frames& frames() {
   return *known;
 }
 
-// The native site is the program's innermost function. A library's own thread has none, and gets the
-// library's innermost, or in PyTorch the step of the backward pass.
 struct stack_walk {
-  caller found;
-  bool needs_site = true;
-  int frames_left = 200;
+  const char* base;
+  bool needs_site;
+  std::vector<known_stacks::frame> passed;
+  native_stack stack;
+  int programs_frames = 0;
 
-  bool goes_on_after(native_frame& frame) {
+  // A runtime that is linked into the program has a few frames there before the program's own.
+  bool goes_on_after(_Unwind_Context* context) {
+    constexpr std::size_t most_frames = 200;
+    constexpr int most_of_the_programs = 12;
+    const std::uintptr_t address = _Unwind_GetIP(context);
+    const std::uintptr_t place = _Unwind_GetCFA(context) - sizeof address;
+    if (address == 0) return true;
+    if (place > reinterpret_cast<std::uintptr_t>(base))
+      passed.push_back({place - reinterpret_cast<std::uintptr_t>(base), address});
+    const native_frame& frame = frames().at(address - 1);
     if (frame.owner.empty()) return true;
-    if (found.owner.empty()) found.owner = frame.owner;
-    if (!needs_site) return false;
-    if (!frame.function) frame.function = frame.path ? function_at(*frame.path, frame.offset) : "";
-    const std::string& function = *frame.function;
-    if (function.empty() || function == "_start" || is_runtime(function)) return --frames_left > 0;
-    const bool is_best = frame.is_programs || function.starts_with("torch::autograd::generated::") ||
-                         function.starts_with("torch::autograd::Engine::");
-    if (is_best || found.site.empty()) found.site = function;
-    return !is_best && --frames_left > 0;
+    stack.push_back(frame);
+    programs_frames += frame.is_programs ? 1 : 0;
+    return needs_site && stack.size() < most_frames && programs_frames < most_of_the_programs;
   }
 };
+
+const native_caller& native_caller_above(const char* base, bool needs_site) {
+  known_stacks& stacks = frames().stacks.at(needs_site ? 1 : 0);
+  if (const void* known = stacks.find(base)) return *static_cast<const native_caller*>(known);
+  stack_walk walk{base, needs_site};
+  _Unwind_Backtrace(
+      [](_Unwind_Context* context, void* state) {
+        return static_cast<stack_walk*>(state)->goes_on_after(context) ? _URC_NO_REASON : _URC_END_OF_STACK;
+      },
+      &walk);
+  native_caller& found = frames().caller_of(std::move(walk.stack));
+  stacks.remember(base, walk.passed, &found);
+  return found;
+}
 
 }  // namespace
 
@@ -167,30 +240,41 @@ void know_as_cupti(const std::string& path) {
   frames().cupti = path;
 }
 
-caller current_caller() {
+__attribute__((noinline)) caller current_caller() {
   const std::lock_guard lock(frames().mutex);
   frames().forget_if_unloaded();
-  python_place in_python = current_python_place();
-  stack_walk walk{{"", std::move(in_python.site)}};
-  walk.needs_site = walk.found.site.empty();
-  _Unwind_Backtrace(
-      [](_Unwind_Context* frame, void* state) {
-        const std::uintptr_t address = _Unwind_GetIP(frame);
-        return address == 0 || static_cast<stack_walk*>(state)->goes_on_after(frames().at(address - 1))
-                   ? _URC_NO_REASON
-                   : _URC_END_OF_STACK;
-      },
-      &walk);
-  caller& found = walk.found;
-  if (!in_python.package.empty() && is_binding(found.owner)) found.owner = in_python.package;
-  if (found.owner.empty()) found.owner = "unknown";
-  if (found.site.empty()) found.site = "(no symbols)";
-  return found;
+  const python_place in_python = current_python_place();
+  const native_caller& native =
+      native_caller_above(static_cast<const char*>(__builtin_frame_address(0)), in_python.site.empty());
+  return {!in_python.package.empty() && is_binding(native.owner) ? in_python.package : native.owner,
+          in_python.site.empty() ? native.site : in_python.site};
+}
+
+std::string site_name_if_known(const std::string& site) {
+  if (!is_unnamed(site)) return site;
+  const std::lock_guard lock(frames().mutex);
+  return std::string(frames().caller_at(site).site);
+}
+
+std::string site_name(const std::string& site) {
+  if (std::string known = site_name_if_known(site); !is_unnamed(known)) return known;
+  static auto& reading_symbols = *new std::mutex;
+  const std::lock_guard reading(reading_symbols);
+  std::unique_lock lock(frames().mutex);
+  native_caller& found = frames().caller_at(site);
+  lock.unlock();
+  std::string name = function_of(*found.stack);
+  lock.lock();
+  found.site = lasting(name);
+  return name;
 }
 
 std::vector<std::string> loaded_libraries() {
   std::vector<std::string> paths;
-  for_each_library([&](const dl_phdr_info& library) { return paths.emplace_back(library.dlpi_name), true; });
+  for_each_library([&](const dl_phdr_info& library) {
+    paths.emplace_back(library.dlpi_name);
+    return true;
+  });
   return paths;
 }
 

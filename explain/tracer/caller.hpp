@@ -14,13 +14,18 @@ std::string owner_of_file(std::string_view path);
 // For a copy of CUPTI under another name.
 void know_as_cupti(const std::string& path);
 
+// Both texts last as long as the process.
 struct caller {
-  std::string owner;  // Of the innermost frame that has one.
-  std::string site;   // A Python line where there is one, else a native function.
+  std::string_view owner;  // Of the innermost frame that has one.
+  std::string_view site;   // A Python line where there is one, else a native function, which may be unnamed.
 };
 
-// Of this thread.
+// Of this thread. It reads no file.
 caller current_caller();
+
+// Any other site stays as it is. The first reads symbol tables, and is not for a callback.
+std::string site_name(const std::string& site);
+std::string site_name_if_known(const std::string& site);
 
 // The function at that address of the file, before relocation; empty if it has no name. An empty path is the
 // program.

@@ -37,7 +37,14 @@ struct call_kind {
   std::array<handle, 2> (*copied)(const void* parameters) = nullptr;  // The addresses that may be the host's.
   request_kind asks_for = request_kind::other;
   bool only_to_record = false;
+  // For a pool's allocation or free. An allocation has its address only once it has succeeded.
+  pool_request (*requested)(const void* parameters, bool has_address) = nullptr;
 
+  bool allocates_from_pool() const { return asks_for == request_kind::pool_block; }
+  bool may_change_routes() const { return cost != cost::pooled && wait != wait::asked && !names_its_size(); }
+  bool names_its_size() const {
+    return cost == cost::named && (asks_for != request_kind::other || wait == wait::frees);
+  }
   bool is_only_timed() const { return cost == cost::none && before == nullptr && succeeded == nullptr; }
 };
 

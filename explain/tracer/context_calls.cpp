@@ -64,7 +64,9 @@ void before_stream_destroyed(tracer& in, call& made) {
 void use_primary_context(tracer& in, call& made, std::optional<int> device) {
   const std::vector<handle> contexts =
       device ? in.recorder.account().contexts_on(*device) : std::vector<handle>{};
-  if (!contexts.empty()) made.device = device, made.context = contexts.front();
+  if (contexts.empty()) return;
+  made.device = device;
+  made.context = contexts.front();
 }
 
 void before_green_context(tracer& in, call& made) {

@@ -67,16 +67,19 @@ driver_query_thread::driver_query_thread() : driver_(new functions) {
   start_thread([this] { serve(); });
 }
 
+void driver_query_thread::spare_captures() const {
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  driver_->exchange_capture_mode(&mode);
+}
+
 void driver_query_thread::serve() {
   // These calls have callbacks too, which would wait for the lock that the asker holds.
-  const tracer_entry entry;
+  tracer_entry::stay_inside();
   std::unique_lock lock(mutex_);
   for (;;) {
     changed_.wait(lock, [this] { return query_ != nullptr; });
     lock.unlock();
-    // In the default mode, a call from this thread could invalidate a capture on another.
-    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    driver_->exchange_capture_mode(&mode);
+    spare_captures();
     query_();
     driver_->set_context(nullptr);
     lock.lock();

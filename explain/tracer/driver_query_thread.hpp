@@ -45,6 +45,8 @@ class driver_query_thread {
   std::optional<std::int64_t> stack_frame_of(int device, handle context, handle kernel);
   // While a late query is open no other is taken, and what it is about must not be destroyed.
   void wait_until_idle();
+  // For any thread of the tracer's. In the default mode, its calls could invalidate a capture on another.
+  void spare_captures() const;
 
  private:
   struct functions;

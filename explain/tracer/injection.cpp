@@ -1,5 +1,6 @@
 // What this library exports: one function for CUDA to call as it starts, and the rest for the program.
 
+#include <algorithm>
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
@@ -9,7 +10,7 @@
 #include "accounting/variables.hpp"
 #include "cumemlab.h"
 #include "tracer/python_frames.hpp"
-#include "tracer/pytorch.hpp"
+#include "tracer/python_thread.hpp"
 #include "tracer/subscription.hpp"
 #include "tracer/system.hpp"
 
@@ -19,37 +20,49 @@ namespace {
 constexpr std::chrono::milliseconds sampling_interval{100};
 
 std::atomic<tracer*> running = nullptr;
+std::atomic<journal*> own_journal = nullptr;
 std::atomic<const char*> problem = nullptr;
 
-// No error of the tracer's may reach the program.
+// No error of the tracer's may reach the program. Each one leaves a gap in the journal.
 template <typename Work>
 bool attempt(Work work) noexcept {
   try {
     work();
     return true;
   } catch (const std::exception& error) {
-    running = nullptr;
+    ignore_callbacks();
+    tracer* current = running.exchange(nullptr);
+    if (current != nullptr) current->fail(error.what());
+    if (journal* kept = own_journal; current == nullptr && kept != nullptr && problem == nullptr)
+      kept->add(gap{gap_kind::not_traced, error.what()});
     problem = strdup(error.what());
     return false;
   }
 }
 
 void sample_until_exit() {
+  auto next_sample = std::chrono::steady_clock::now();
   while (tracer* current = running) {
-    attempt([current] { current->sample(); });
-    std::this_thread::sleep_for(sampling_interval);
+    const bool is_time = std::chrono::steady_clock::now() >= next_sample;
+    attempt([&] { is_time ? current->sample() : void(current->lock()); });
+    if (is_time) next_sample = std::chrono::steady_clock::now() + sampling_interval;
+    current->pool_log.wait_until(next_sample);
   }
 }
 
-void take_last_ledger() {
+// Where a signal handler has interrupted the tracer to exit, the command closes the journal.
+void close_journal() {
   const tracer_entry entry;
-  if (tracer* current = running; current != nullptr && entry)
-    attempt([current] { current->ledgers(nullptr, true); });
+  if (!entry) return;
+  stop_asking_python();
+  if (tracer* current = running) attempt([current] { current->ledgers(nullptr, true); });
+  if (journal* kept = own_journal) kept->close();
 }
 
 void leave_to_the_parent() {
   ignore_callbacks();
   running = nullptr;
+  own_journal = nullptr;
   problem = "this process was forked after CUDA had started";
 }
 
@@ -72,28 +85,42 @@ int with_tracer(const char** why_not, Work work) {
   return reason == nullptr ? 0 : -1;
 }
 
+bool is_set(const char* name) { return std::getenv(name) != nullptr && *std::getenv(name) != '\0'; }
+
+void start_asking_python(tracer& current) {
+  prepare_python_thread(
+      {is_set(sites_variable), [&current] { current.recorder.driver().spare_captures(); },
+       [&current](int device) {
+         std::int64_t bytes = 0;
+         attempt([&] {
+           const std::unique_lock held = current.lock();
+           bytes = current.recorder.account().live().allocated_by(device, pytorch);
+         });
+         return bytes;
+       },
+       [&current](std::string_view text) { attempt([&] { current.take_pytorch_answer(text); }); }});
+  // Its history has to be on before its first tensor is made.
+  if (std::ranges::any_of(loaded_libraries(),
+                          [](const std::string& path) { return owner_of_file(path) == pytorch; }))
+    ask_python_soon();
+}
+
 void start() {
   const char* folder = std::getenv(folder_variable);
   if (folder == nullptr) return;
-  const auto is_set = [](const char* name) {
-    return std::getenv(name) != nullptr && *std::getenv(name) != '\0';
-  };
   auto* kept = new journal(folder, is_set(events_variable), is_set(stalls_variable));
-  const bool started = attempt([&] {
+  own_journal = kept;
+  pthread_atfork(nullptr, nullptr, leave_to_the_parent);
+  attempt([kept] {
     auto* made = new tracer(*kept, is_set(stalls_variable), is_set(record_variable));
     if (const std::string unreadable = find_interpreter(); !unreadable.empty()) kept->note(unreadable);
-    prepare_to_ask_pytorch(is_set(sites_variable), [](std::string_view text) {
-      with_tracer(nullptr, [&](tracer& current) { current.take_pytorch_answer(text); });
-    });
     subscribe(*made);
     running = made;
-    pthread_atfork(nullptr, nullptr, leave_to_the_parent);
-    std::atexit(take_last_ledger);
+    if (!is_set(no_python_variable)) start_asking_python(*made);
     start_thread(sample_until_exit);
   });
-  if (started) return;
-  ignore_callbacks();
-  kept->note(problem.load());
+  // After CUPTI's own, so that it runs first.
+  std::atexit(close_journal);
 }
 
 int copy_rows(const std::vector<ledger>& all, cumemlab_row* rows, int capacity) {
@@ -142,7 +169,18 @@ extern "C" void cumemlab_free_v1(char* text) { std::free(text); }
 
 // Its caller holds Python's lock.
 extern "C" void cumemlab_ask_pytorch_v1() {
-  if (cumemlab::explain::running != nullptr) cumemlab::explain::ask_pytorch_now();
+  if (cumemlab::explain::running != nullptr) cumemlab::explain::ask_python_now();
+}
+
+// Why the ledgers are incomplete; null if they are not.
+extern "C" const char* cumemlab_gap_v1() {
+  using namespace cumemlab::explain;
+  const char* reason = nullptr;
+  with_tracer(&reason, [&](tracer& current) {
+    const std::unique_lock held = current.lock();
+    if (!current.recorder.first_gap().empty()) reason = current.recorder.first_gap().c_str();
+  });
+  return reason;
 }
 
 // The highest meter of any device since the last call.
@@ -150,7 +188,7 @@ extern "C" long long cumemlab_peak_v1() {
   using namespace cumemlab::explain;
   long long peak = 0;
   with_tracer(nullptr, [&](tracer& current) {
-    const std::lock_guard lock(current.mutex);
+    const std::unique_lock held = current.lock();
     peak = current.recorder.take_peak();
   });
   return peak;

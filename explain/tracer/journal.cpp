@@ -1,141 +1,158 @@
 #include "tracer/journal.hpp"
 
-#include <fcntl.h>
-#include <sys/resource.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
-#include <random>
-#include <utility>
 
-#include "accounting/json_forms.hpp"
 #include "accounting/launchers.hpp"
 #include "accounting/variables.hpp"
+#include "tracer/system.hpp"
 
 namespace cumemlab::explain {
 namespace {
 
-constexpr std::size_t longest_label = 200;
-constexpr std::size_t most_notes = 32;
-constexpr std::size_t most_stalls = 500;
+using namespace std::chrono_literals;
 
-void tell_command(const std::string& name, const std::string& message) {
-  sockaddr_un address{AF_UNIX};
-  const std::size_t length = name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
-  const int sender = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-  std::ignore = sendto(sender, message.data(), message.size(), MSG_NOSIGNAL,
-                       reinterpret_cast<sockaddr*>(&address), offsetof(sockaddr_un, sun_path) + 1 + length);
-  if (sender >= 0) close(sender);
+constexpr std::size_t longest_label = 200;
+constexpr std::size_t most_waiting_events = 1 << 18;
+constexpr std::size_t most_waiting_scenario_bytes = 64 << 20;
+
+history heading_of_this_process(bool with_stalls) {
+  history process{getpid(), program_invocation_short_name};
+  process.rank = own_place_in_job().value_or(job_member{}).rank;
+  if (const char* command = std::getenv(command_variable)) process.started_by = command;
+  if (const char* restart = std::getenv(restart_variable)) process.restart = std::atoi(restart);
+  for (const char* name : memory_variables) {
+    if (const char* text = std::getenv(name)) process.variables[name] = text;
+  }
+  if (with_stalls) process.stalls.emplace();
+  process.is_open = true;
+  return process;
 }
 
 }  // namespace
 
-bool write_to(const std::string& path, int how, const std::string& text) {
-  const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | how, 0666);
-  if (file < 0) return false;
-  // Going past `ulimit -f` would end the program with SIGXFSZ.
-  rlimit limit{};
-  struct stat facts {};
-  const bool fits = getrlimit(RLIMIT_FSIZE, &limit) == 0 && fstat(file, &facts) == 0 &&
-                    (how == O_APPEND ? facts.st_size : 0) + text.size() <= limit.rlim_cur;
-  errno = fits ? ENOSPC : EFBIG;  // A short write sets none.
-  const bool written = fits && write(file, text.data(), text.size()) == static_cast<ssize_t>(text.size());
-  return close(file) == 0 && written;
+journal::journal(const std::string& folder, bool with_events, bool with_stalls) : with_events_(with_events) {
+  start_thread(
+      [this, folder, process = heading_of_this_process(with_stalls)] { write_forever(folder, process); });
+  std::unique_lock lock(mutex_);
+  has_written_.wait(lock, [this] { return is_ready_; });
 }
 
-// A process id alone can come twice: after exec, in a container, or on another node of one job.
-journal::journal(const std::string& folder, bool with_events, bool with_stalls)
-    : stem_(folder + "/" + file_prefix + std::to_string(getpid()) + "-" +
-            std::to_string(std::random_device()())),
-      with_events_(with_events),
-      history_{getpid(), program_invocation_short_name} {
-  history_.rank = own_place_in_job().value_or(job_member{}).rank;
-  if (const char* command = std::getenv(command_variable)) history_.started_by = command;
-  if (with_stalls) history_.stalls.emplace();
-  rewrite();
+void journal::write_forever(const std::string& folder, history process) {
+  journal_files files(folder, std::move(process));
+  std::unique_lock lock(mutex_);
+  backlog_ = files.shared_backlog();
+  is_ready_ = true;
+  has_written_.notify_all();
+  for (;;) {
+    // Stalls, and another try after a write that failed, wake nobody.
+    has_work_.wait_for(lock, 1s, [this] { return is_woken_; });
+    journal_batch batch = std::exchange(waiting_, {});
+    const std::size_t taken = std::exchange(filling_, 1 - filling_);
+    scenario_bytes_ = 0;
+    is_woken_ = false;
+    ++batches_taken_;
+    taken_at_ = std::chrono::steady_clock::now();
+    lock.unlock();
+    const bool is_whole = files.write(std::move(batch));
+    lock.lock();
+    if (backlog_ != nullptr) {
+      backlog_->has_written = true;
+      backlog_->has_failed_to_write = !is_whole;
+      backlog_->halves.at(taken).clear();
+      backlog_->is_closed = is_whole && files.is_closed();
+    }
+    batches_written_ = batches_taken_;
+    has_written_.notify_all();
+    // Changes that follow each other closely are written together.
+    has_work_.wait_for(lock, 10ms, [this] { return waiting_.is_urgent; });
+  }
 }
 
-void journal::set_whole(bool is_whole) {
-  const std::string cause = std::strerror(errno);
-  if (!is_whole) next_try_ = std::chrono::steady_clock::now() + std::chrono::seconds(2);
-  if (std::exchange(file_is_whole_, is_whole) == is_whole) return;
-  const std::string mark = stem_ + loss_suffix;
-  if (is_whole) unlink(mark.c_str());
-  if (!is_whole) write_to(mark, O_TRUNC, cause);
-  tell_command(history_.started_by, mark.substr(mark.rfind('/') + 1) + "\n" + (is_whole ? "" : cause));
-}
-
-void journal::rewrite() {
-  const std::string draft = stem_ + ".tmp";
-  drop_needless_sites(history_);
-  set_whole(write_to(draft, O_TRUNC, journal_text(history_)) &&
-            rename(draft.c_str(), (stem_ + journal_suffix).c_str()) == 0);
-  if (!file_is_whole_) unlink(draft.c_str());
-  appended_ = 0;
-  has_new_stalls_ = false;
+void journal::wake_writer() {
+  if (!std::exchange(is_woken_, true)) has_work_.notify_one();
 }
 
 void journal::note(const std::string& text) {
-  if (history_.notes.size() >= most_notes || std::ranges::count(history_.notes, text) > 0) return;
-  history_.notes.push_back(text);
-  rewrite();
+  const std::lock_guard lock(mutex_);
+  add_note(waiting_.added, text);
+  wake_writer();
+}
+
+void journal::add(const gap& found) {
+  const std::lock_guard lock(mutex_);
+  add_gap(waiting_.added, found);
+  if (backlog_ != nullptr) backlog_->add(found);
+  wake_writer();
 }
 
 void journal::add(snapshot taken) {
-  taken.seconds = seconds_at(std::chrono::steady_clock::now());
   taken.label.resize(std::min(taken.label.size(), longest_label));
-  const bool is_urgent = taken.occasion != occasion::change;
-  const std::string line = journal_line(taken);
-  history_.snapshots.push_back(std::move(taken));
-  // Every line has its sites, since any may be the last. A rewrite drops them.
-  appended_ += line.size();
-  const bool is_full = history_.snapshots.size() >= most_snapshots ||
-                       (appended_ > 1 << 18 && history_.snapshots.size() > most_snapshots / 2);
-  if (is_full) thin(history_);
-  if (is_full || appended_ > 4 << 20) return rewrite();
-  if (file_is_whole_) return set_whole(write_to(stem_ + journal_suffix, O_APPEND, line));
-  catch_up(is_urgent);
+  const std::lock_guard lock(mutex_);
+  taken.seconds = seconds_at(std::chrono::steady_clock::now());
+  waiting_.added.snapshots.push_back(std::move(taken));
+  keep_backlog();
+  wake_writer();
+}
+
+// What waits for a slow disk is thinned as the journal itself would be.
+void journal::keep_backlog() {
+  history& added = waiting_.added;
+  backlog::half* half = backlog_ != nullptr ? &backlog_->halves.at(filling_) : nullptr;
+  const bool has_room = half == nullptr || half->is_partial || half->add(added.snapshots.back());
+  if (has_room && added.snapshots.size() < most_snapshots) return;
+  drop_needless_sites(added);
+  if (added.snapshots.size() > most_snapshots / 4) thin(added);
+  if (half == nullptr) return;
+  half->is_partial = true;
+  half->used = 0;
+  half->is_partial =
+      !std::ranges::all_of(added.snapshots, [half](const snapshot& each) { return half->add(each); });
 }
 
 void journal::add(const stall& one) {
-  std::vector<stall>& all = history_.stalls ? *history_.stalls : history_.stalls.emplace();
-  const auto find = [&](const std::string& site) {
-    return std::ranges::find_if(all, [&](const stall& each) {
-      return each.kind == one.kind && each.site == site && each.call == one.call;
-    });
-  };
-  const std::string site = all.size() < most_stalls || find(one.site) != all.end() ? one.site : other_sites;
-  stall& group =
-      find(site) != all.end() ? *find(site) : all.emplace_back(stall{one.kind, one.call, one.owner, site});
-  ++group.count;
-  group.seconds += one.seconds;
-  if (one.seconds > group.longest) group.longest = one.seconds, group.longest_at = one.longest_at;
-  has_new_stalls_ = true;
-}
-
-void journal::catch_up(bool is_forced) {
-  const auto now = std::chrono::steady_clock::now();
-  if ((file_is_whole_ && !has_new_stalls_) || (!is_forced && now < next_try_)) return;
-  next_try_ = now + std::chrono::seconds(1);
-  if (!file_is_whole_ || history_.snapshots.empty() || !history_.stalls || appended_ > 1 << 20)
-    return rewrite();
-  // They ride on a repeat of the last ledger, which a reader of any release takes for no change.
-  const snapshot& last = history_.snapshots.back();
-  const std::string line = journal_line({last.seconds, occasion::change, "", last.ledger}, &*history_.stalls);
-  appended_ += line.size();
-  has_new_stalls_ = false;
-  set_whole(write_to(stem_ + journal_suffix, O_APPEND, line));
+  const std::lock_guard lock(mutex_);
+  add_stall(waiting_.added, one);
 }
 
 void journal::log(const event& happened) {
-  if (!with_events_ || write_to(stem_ + event_log_suffix, O_APPEND, event_line(happened))) return;
+  if (!with_events_) return;
+  const std::lock_guard lock(mutex_);
+  waiting_.events.push_back(happened);
+  wake_writer();
+  if (waiting_.events.size() < most_waiting_events) return;
   with_events_ = false;
-  note(std::string("its event log stops early: ") + std::strerror(errno));
+  add_note(waiting_.added, "its event log stops early: the disk could not keep up");
+}
+
+bool journal::add(scenario_text text) {
+  const std::lock_guard lock(mutex_);
+  if ((scenario_bytes_ += text.text.size()) > most_waiting_scenario_bytes) return false;
+  waiting_.scenarios.push_back(std::move(text));
+  wake_writer();
+  return true;
+}
+
+void journal::wait_until_written(std::unique_lock<std::mutex>& lock, std::chrono::seconds time_limit) {
+  // A disk that has been stuck for that long already is not waited for again.
+  const auto since = batches_written_ < batches_taken_ ? taken_at_ : std::chrono::steady_clock::now();
+  const std::uint64_t wanted = batches_taken_ + 1;
+  waiting_.is_urgent = is_woken_ = true;
+  has_work_.notify_one();
+  has_written_.wait_until(lock, since + time_limit, [&] { return batches_written_ >= wanted; });
+}
+
+void journal::flush() {
+  std::unique_lock lock(mutex_);
+  wait_until_written(lock, 1s);
+}
+
+void journal::close() {
+  std::unique_lock lock(mutex_);
+  waiting_.closes = true;
+  wait_until_written(lock, 30s);
 }
 
 }  // namespace cumemlab::explain

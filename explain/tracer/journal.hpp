@@ -1,48 +1,54 @@
 #pragma once
 
 #include <chrono>
-#include <string>
+#include <condition_variable>
+#include <mutex>
 
-#include "accounting/event.hpp"
-#include "accounting/history.hpp"
+#include "tracer/journal_files.hpp"
 
 namespace cumemlab::explain {
 
-// Opens, writes and closes: a program may close descriptors that it does not know. `how` is O_APPEND, O_TRUNC
-// or 0. Returns false with errno set.
-bool write_to(const std::string& path, int how, const std::string& text);
-
-// This process's history, on disk after every change so that it outlives a SIGKILL. A write that fails is
-// made good later, and until then the loss is marked.
+// Takes what is to be written, and returns at once: a thread of its own does the writing, however slow the
+// disk is. It is never destroyed.
 class journal {
  public:
   journal(const std::string& folder, bool with_events, bool with_stalls);
 
-  const std::string& stem() const { return stem_; }
   double seconds_at(std::chrono::steady_clock::time_point time) const {
     return std::chrono::duration<double>(time - start_).count();
   }
 
   void note(const std::string& text);
+  void add(const gap& found);
   // Stamps it with the time.
   void add(snapshot taken);
   void add(const stall& one);
   void log(const event& happened);
-  // Writes what is still unwritten: new stalls, and anything that failed. Unless forced, not too often.
-  void catch_up(bool is_forced);
+  // False if too much is waiting already.
+  bool add(scenario_text text);
+
+  // These two wait, for a limited time, until all so far is written. The caller must hold no lock.
+  void flush();
+  void close();
 
  private:
-  void rewrite();
-  void set_whole(bool is_whole);
+  [[noreturn]] void write_forever(const std::string& folder, history process);
+  void keep_backlog();
+  void wake_writer();
+  void wait_until_written(std::unique_lock<std::mutex>& lock, std::chrono::seconds time_limit);
 
-  std::string stem_;
-  bool with_events_;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  history history_;
-  bool file_is_whole_ = true;
-  bool has_new_stalls_ = false;
-  std::size_t appended_ = 0;                        // Bytes since the last rewrite.
-  std::chrono::steady_clock::time_point next_try_;  // Rewriting is too slow to fail at for every change.
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::mutex mutex_;  // Guards the rest, and is never held across a write.
+  std::condition_variable has_work_, has_written_;
+  std::atomic<bool> with_events_;
+  journal_batch waiting_;
+  std::size_t scenario_bytes_ = 0;
+  backlog* backlog_ = nullptr;  // Null if no memory could be shared.
+  std::size_t filling_ = 0;     // Its half that mirrors `waiting_`.
+  bool is_ready_ = false;
+  bool is_woken_ = true;
+  std::uint64_t batches_taken_ = 0, batches_written_ = 0;
+  std::chrono::steady_clock::time_point taken_at_;
 };
 
 }  // namespace cumemlab::explain

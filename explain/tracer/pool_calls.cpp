@@ -59,20 +59,42 @@ void before_pool_allocation(tracer& in, call& made) {
 }
 
 template <typename Parameters>
+pool_request pool_request_of(const void* parameters, bool has_address) {
+  const auto& given = *static_cast<const Parameters*>(parameters);
+  pool_request request{.stream = handle_of(given.hStream)};
+  if constexpr (requires { given.pool; }) request.pool = handle_of(given.pool);
+  if constexpr (requires { given.bytesize; }) {
+    request.bytes = static_cast<std::int64_t>(given.bytesize);
+    if (has_address) request.address = *given.dptr;
+  } else {
+    request.address = given.dptr;
+  }
+  return request;
+}
+
+template <typename Parameters>
+void pool_block_made(tracer& in, call& made) {
+  const auto& given = parameters_of<Parameters>(made);
+  if (is_captured(in, made, given.hStream)) return record_allocation_node(in, made);
+  record_allocation(in, made, made.family, *given.dptr);
+  if (!made.device || made.family != family::pool || made.bytes == 0) return;
+  if (in.scenarios)
+    return in.scenarios->allocate({*made.device, made.pool}, *given.dptr, made.bytes, made.stream);
+  pool_request request = pool_request_of<Parameters>(made.parameters, true);
+  request.context = made.given_context;
+  if (in.captures.empty() && in.recorder.knows(*made.device))
+    in.pool_log.remember(request, {*made.device, made.context, made.pool});
+}
+
+template <typename Parameters>
 constexpr call_kind allocates_from_pool(std::string_view name) {
   return {.name = name,
           .cost = cost::pooled,
           .has_owner = true,
           .before = before_pool_allocation<Parameters>,
-          .succeeded =
-              [](tracer& in, call& made) {
-                const auto& given = parameters_of<Parameters>(made);
-                if (is_captured(in, made, given.hStream)) return record_allocation_node(in, made);
-                record_allocation(in, made, made.family, *given.dptr);
-                if (in.scenarios && made.device && made.family == family::pool && made.bytes > 0)
-                  in.scenarios->allocate({*made.device, made.pool}, *given.dptr, made.bytes, made.stream);
-              },
-          .asks_for = request_kind::pool_block};
+          .succeeded = pool_block_made<Parameters>,
+          .asks_for = request_kind::pool_block,
+          .requested = pool_request_of<Parameters>};
 }
 
 // The scenario has it before the call, since by its return another thread may have the address.
@@ -186,7 +208,8 @@ constexpr call_kind pool_kinds[] = {
     {.name = "cuMemFreeAsync",
      .cost = cost::pooled,
      .before = before_pool_free,
-     .succeeded = pool_block_freed},
+     .succeeded = pool_block_freed,
+     .requested = pool_request_of<cuMemFreeAsync_params>},
     names_pool<cuDeviceGetDefaultMemPool_params, &cuDeviceGetDefaultMemPool_params::pool_out>(
         "cuDeviceGetDefaultMemPool"),
     names_pool<cuDeviceGetMemPool_params, &cuDeviceGetMemPool_params::pool>("cuDeviceGetMemPool"),
@@ -206,6 +229,9 @@ constexpr call_kind pool_kinds[] = {
 #if CUDA_VERSION >= 12030
     begins_capture<cuStreamBeginCaptureToGraph_params>("cuStreamBeginCaptureToGraph"),
     adds_any_node<cuGraphAddNode_v2_params>("cuGraphAddNode_v2"),
+    adds_any_node<cuGraphAddNode_v2_params>("cuGraphAddNode_v3"),  // It has the same parameters.
+    begins_capture<cuStreamBeginCaptureToGraph_params>(
+        "cuStreamBeginRecaptureToGraph"),  // And this the first.
 #endif
     adds_any_node<cuGraphAddNode_params>("cuGraphAddNode"),
     {.name = "cuStreamEndCapture", .before = before_capture_ends},

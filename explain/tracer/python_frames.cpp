@@ -7,37 +7,26 @@
 #include <bit>
 #include <cstring>
 #include <filesystem>
-#include <map>
-#include <tuple>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "accounting/ledger.hpp"
+#include "tracer/python_layout.hpp"
 
 namespace cumemlab::explain {
 namespace {
 
-// Offsets in CPython's structures on 64-bit Linux. They are fixed within a minor version.
-struct frame_layout {
-  std::string_view version;
-  int frame_in_thread;
-  int frame_in_c_frame;  // Negative where the thread points straight at the frame.
-  int code, previous;
-  int file_in_code;  // The function's name follows it.
-};
-
-constexpr std::array layouts{
-    frame_layout{"3.10.", 24, -1, 32, 24, 104}, frame_layout{"3.11.", 56, 8, 32, 48, 112},
-    frame_layout{"3.12.", 56, 0, 0, 8, 112}, frame_layout{"3.13.", 72, -1, 0, 8, 112},
-    frame_layout{"3.14.", 72, -1, 0, 8, 112}};
-
 constexpr auto frameworks =
-    std::to_array<std::pair<std::string_view, std::string_view>>({{"/torch/", "PyTorch"},
-                                                                  {"/cupy/", "CuPy"},
-                                                                  {"/cupyx/", "CuPy"},
-                                                                  {"/jax/", "JAX"},
-                                                                  {"/jaxlib/", "JAX"},
-                                                                  {"/numba/", "Numba"},
-                                                                  {"/numba_cuda/", "Numba"},
-                                                                  {"/triton/", "Triton"},
-                                                                  {"/cuda/", ""},
-                                                                  {"/numpy/", ""}});
+    std::to_array<std::pair<std::string_view, std::string_view>>({{"torch/", "PyTorch"},
+                                                                  {"cupy/", "CuPy"},
+                                                                  {"cupyx/", "CuPy"},
+                                                                  {"jax/", "JAX"},
+                                                                  {"jaxlib/", "JAX"},
+                                                                  {"numba/", "Numba"},
+                                                                  {"numba_cuda/", "Numba"},
+                                                                  {"triton/", "Triton"},
+                                                                  {"cuda/", ""},
+                                                                  {"numpy/", ""}});
 
 using object = const char*;
 
@@ -46,24 +35,51 @@ Function* python_function(const char* name) {
   return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
 }
 
-std::string current_folder() {
-  std::error_code ignored;
-  return (std::filesystem::current_path(ignored) / "").string();
+struct known_folders {
+  std::string working;   // Left out of sites, so that two checkouts have the same.
+  std::string compiled;  // Where Inductor has been told to write.
+};
+
+const known_folders& folders() {
+  static const known_folders* const known = [] {
+    std::error_code ignored;
+    const char* compiled = std::getenv("TORCHINDUCTOR_CACHE_DIR");
+    return new known_folders{(std::filesystem::current_path(ignored) / "").string(),
+                             compiled != nullptr && *compiled != '\0'
+                                 ? (std::filesystem::absolute(compiled, ignored) / "").string()
+                                 : ""};
+  }();
+  return *known;
+}
+
+// Inductor's files are at XY/cXY….py in its folder, which a program can also move after CUDA has started.
+bool is_generated(const std::string& path) {
+  constexpr std::size_t name_length = 52 + 3;
+  const std::size_t name = path.rfind('/') + 1;
+  return path.starts_with("<eval_with_key>") || path.find("/torchinductor_") != std::string::npos ||
+         (!folders().compiled.empty() && path.starts_with(folders().compiled)) ||
+         (name >= 3 && path.size() - name == name_length &&
+          path.compare(name - 3, 2, path, name + 1, 2) == 0);
+}
+
+bool is_standard(const std::string& path) {
+  return path.find("/lib/python3") != std::string::npos || path.find("/lib64/python3") != std::string::npos ||
+         path.starts_with("<frozen") || path == "<shim>";
 }
 
 // None of these functions touches the interpreter's state.
 struct interpreter {
-  const frame_layout& layout;
+  python_layout layout;
+  bool lacks_line_of_frame;  // As 3.11 does.
+  int (*line_of_frame)(object);
   object (*thread_state)() = python_function<object()>("PyGILState_GetThisThreadState");
   int (*is_running)() = python_function<int()>("Py_IsInitialized");
-  int (*line_of_frame)(object) = python_function<int(object)>(layout.version == "3.10."
-                                                                  ? "PyFrame_GetLineNumber"
-                                                                  : "PyUnstable_InterpreterFrame_GetLine");
   int (*line_at)(object, int) = python_function<int(object, int)>("PyCode_Addr2Line");
   long (*length_of)(object) = python_function<long(object)>("PyUnicode_GetLength");
   char32_t (*letter_of)(object, long) = python_function<char32_t(object, long)>("PyUnicode_ReadChar");
+  int (*compare)(object,
+                 const char*) = python_function<int(object, const char*)>("PyUnicode_CompareWithASCIIString");
   object code_type = static_cast<object>(dlsym(RTLD_DEFAULT, "PyCode_Type"));
-  std::string folder = current_folder();  // Left out of sites, so that two checkouts have the same.
 };
 
 const interpreter* python = nullptr;
@@ -72,11 +88,11 @@ object field(object in, int offset) {
   std::uintptr_t pointer = 0;
   std::memcpy(&pointer, in + offset, sizeof pointer);
   // From 3.14 the lowest bits of a reference are flags.
-  return std::bit_cast<object>(offset == 0 ? pointer & ~std::uintptr_t{3} : pointer);
+  return std::bit_cast<object>(pointer & ~std::uintptr_t{3});
 }
 
 std::string text_of(object text) {
-  constexpr long longest = 200;
+  constexpr long longest = 4096;
   std::u32string letters;
   for (long i = std::max(0L, python->length_of(text) - longest); i < python->length_of(text); ++i) {
     const char32_t letter = python->letter_of(text, i);
@@ -86,63 +102,100 @@ std::string text_of(object text) {
 }
 
 struct known_code {
-  std::string file, function, package;
-  bool is_programs = false;
+  object file_object = nullptr, name_object = nullptr;
+  std::string path, function;
+  python_file file;
+  std::unordered_map<int, std::string_view> sites;  // By line.
+
+  // The program's own code comes and goes, in a notebook above all, and its addresses are used again.
+  bool is_still(object its_file, object its_name) const {
+    return its_file == file_object && its_name == name_object &&
+           (!file.is_programs || (python->compare(its_file, path.c_str()) == 0 &&
+                                  python->compare(its_name, function.c_str()) == 0));
+  }
+
+  std::string_view site_at(int line) {
+    const auto [entry, is_new] = sites.try_emplace(line);
+    if (is_new)
+      entry->second = lasting(file.name + ":" + std::to_string(line) + " in " + function.substr(0, 200));
+    return entry->second;
+  }
 };
 
-known_code describe_code(object code) {
-  known_code made{text_of(field(code, python->layout.file_in_code)),
-                  text_of(field(code, python->layout.file_in_code + 8))};
-  const std::size_t packages = made.file.rfind("-packages/");
-  made.is_programs =
-      packages != std::string::npos || (made.file.find("/lib/python3") == std::string::npos &&
-                                        !made.file.starts_with("<frozen") && made.file != "<shim>");
-  if (packages == std::string::npos && python->folder.size() > 1 && made.file.starts_with(python->folder))
-    made.file.erase(0, python->folder.size());
-  if (packages == std::string::npos) return made;
-  made.file.erase(0, packages + std::strlen("-packages"));
-  for (const auto& [folder, name] : frameworks) {
-    if (made.file.starts_with(folder)) made.package = name, made.is_programs = false;
+known_code& describe_code(object code) {
+  static auto& all = *new std::unordered_map<object, known_code>;
+  if (all.size() > 1 << 14) all.clear();
+  const object file = field(code, python->layout.file_in_code),
+               name = field(code, python->layout.name_in_code);
+  known_code& known = all[code];
+  if (!known.is_still(file, name)) {
+    known = {file, name, text_of(file), text_of(name)};
+    known.file = describe_python_file(known.path);
   }
-  made.file.erase(0, 1);
-  return made;
+  return known;
 }
 
 int line_of(object frame, object code) {
-  if (python->layout.version != "3.11.") return python->line_of_frame(frame);
+  if (!python->lacks_line_of_frame) return python->line_of_frame(frame);
   constexpr int last_instruction = 56, first_instruction = 184;
-  return python->line_at(code, static_cast<int>(field(frame, last_instruction) - code - first_instruction));
+  object last = nullptr;
+  std::memcpy(&last, frame + last_instruction, sizeof last);
+  return python->line_at(code, static_cast<int>(last - code - first_instruction));
 }
 
 }  // namespace
 
+std::string_view lasting(const std::string& text) {
+  static auto& texts = *new std::unordered_set<std::string>;
+  if (texts.size() >= 1 << 16 && !is_unnamed(text) && !texts.contains(text)) return other_sites;
+  return *texts.insert(text).first;
+}
+
+python_file describe_python_file(std::string path) {
+  constexpr std::string_view packages = "-packages/";
+  constexpr std::size_t longest = 200;
+  python_file made;
+  if (const std::size_t place = path.rfind(packages); place != std::string::npos) {
+    path.erase(0, place + packages.size());
+    const auto* framework =
+        std::ranges::find_if(frameworks, [&](const auto& each) { return path.starts_with(each.first); });
+    made.is_programs = framework == frameworks.end();
+    if (!made.is_programs) made.package = framework->second;
+  } else {
+    made.is_programs = !is_standard(path) && !is_generated(path);
+    if (folders().working.size() > 1 && path.starts_with(folders().working))
+      path.erase(0, folders().working.size());
+  }
+  made.name = path.substr(path.size() - std::min(path.size(), longest));
+  return made;
+}
+
 std::string find_interpreter() {
   const auto version_of = python_function<const char*()>("Py_GetVersion");
   if (version_of == nullptr) return "";
+  folders();
   const std::string version = version_of();
-  const auto* layout = std::ranges::find_if(
-      layouts, [&](const frame_layout& each) { return version.starts_with(each.version); });
-  const bool is_free_threaded = version.find("free-threading") != std::string::npos;
-  if (layout != layouts.end() && !is_free_threaded) {
-    const interpreter found{*layout};
+  if (const std::optional<python_layout> layout = find_python_layout(version)) {
+    const interpreter found{
+        *layout, version.starts_with("3.11."),
+        python_function<int(object)>(version.starts_with("3.10.") ? "PyFrame_GetLineNumber"
+                                                                  : "PyUnstable_InterpreterFrame_GetLine")};
     if (found.thread_state && found.is_running && found.line_at && found.length_of && found.letter_of &&
-        found.code_type && (found.line_of_frame || layout->version == "3.11.")) {
+        found.compare && (found.line_of_frame || found.lacks_line_of_frame)) {
       python = new interpreter(found);
       return "";
     }
   }
   return "its call sites are native functions, since the frames of " +
-         std::string(is_free_threaded ? "free-threaded " : "") + "Python " +
-         version.substr(0, version.find(' ')) + " cannot be read safely; those of CPython 3.10 to 3.14 can";
+         std::string(version.find("free-threading") != std::string::npos ? "free-threaded " : "") +
+         "Python " + version.substr(0, version.find(' ')) +
+         " cannot be read safely; those of CPython 3.10 to 3.15 can";
 }
 
-// Its caller holds the lock of the known frames.
 python_place current_python_place() {
-  static auto& known = *new std::map<std::tuple<object, object, object>, known_code>;
   const object thread = python != nullptr && python->is_running() != 0 ? python->thread_state() : nullptr;
   if (thread == nullptr) return {};
-  if (known.size() > 1 << 14) known.clear();
-  const frame_layout& layout = python->layout;
+  const python_layout& layout = python->layout;
   object frame = field(thread, layout.frame_in_thread);
   if (layout.frame_in_c_frame >= 0) frame = field(frame, layout.frame_in_c_frame);
 
@@ -150,15 +203,14 @@ python_place current_python_place() {
   for (; frame != nullptr; frame = field(frame, layout.previous)) {
     const object code = field(frame, layout.code);
     if (code == nullptr || field(code, sizeof(void*)) != python->code_type) continue;
-    const auto [entry, is_new] =
-        known.try_emplace({code, field(code, layout.file_in_code), field(code, layout.file_in_code + 8)});
-    // The program's own code comes and goes, in a notebook above all, and its addresses are used again.
-    const known_code& about =
-        is_new || entry->second.is_programs ? entry->second = describe_code(code) : entry->second;
-    if (place.package.empty()) place.package = about.package;
-    if (place.site.empty() || about.is_programs)
-      place.site = about.file + ":" + std::to_string(line_of(frame, code)) + " in " + about.function;
-    if (about.is_programs) break;
+    known_code& known = describe_code(code);
+    if (place.package.empty()) place.package = known.file.package;
+    if (!place.site.empty() && !known.file.is_programs) continue;
+    // The interpreter's own frames, such as the one around __init__, have no line.
+    const int line = line_of(frame, code);
+    if (line < 0) continue;
+    place.site = known.site_at(line);
+    if (known.file.is_programs) break;
   }
   return place;
 }

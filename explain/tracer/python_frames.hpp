@@ -1,13 +1,23 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 namespace cumemlab::explain {
 
+// A copy that lasts as long as the process. Its caller holds the lock of the known frames.
+std::string_view lasting(const std::string& text);
+
+struct python_file {
+  std::string name;          // Without the folder of packages, or the working folder.
+  std::string_view package;  // The framework that it belongs to, as users name it.
+  bool is_programs = false;  // It is no framework's, not the standard library's, and not generated.
+};
+python_file describe_python_file(std::string path);
+
 struct python_place {
-  std::string
-      site;  // "train.py:42 in step": the innermost frame outside the frameworks and the standard library.
-  std::string package;  // The innermost of those frameworks on the stack, as users name it.
+  std::string_view site;     // "train.py:42 in step": the innermost frame in a file of the program's.
+  std::string_view package;  // The innermost framework on the stack.
 };
 
 // Looks for an interpreter in this process, which is not safe inside a callback. Returns why its frames
@@ -15,7 +25,8 @@ struct python_place {
 std::string find_interpreter();
 
 // For this thread; empty if it runs no Python. It takes no lock of Python's and changes no reference count: a
-// thread's own frames stand still while it is in a native call.
+// thread's own frames stand still while it is in a native call. Its caller holds the lock of the known
+// frames.
 python_place current_python_place();
 
 }  // namespace cumemlab::explain

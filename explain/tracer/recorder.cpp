@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "tracer/caller.hpp"
+
 namespace cumemlab::explain {
 
 void recorder::record(const event& happened) {
@@ -11,7 +13,7 @@ void recorder::record(const event& happened) {
 
 void recorder::give_up(int device, const std::string& cause) {
   devices_[device].measurable = false;
-  note("GPU " + std::to_string(device) + " is left out: " + cause);
+  note(gap_kind::device_left_out, "GPU " + std::to_string(device) + " is left out: " + cause);
 }
 
 void recorder::expect_context(int device) try {
@@ -57,14 +59,34 @@ watched_memory& recorder::change_watched(int device) {
 bool recorder::read_meter(int device) {
   const std::optional<std::int64_t> bytes = meter_.read(device);
   if (!bytes) {
-    note("NVML failed at times, so some ledgers have an earlier total");
+    note(gap_kind::meter_failed, "NVML failed at times, so some ledgers have an earlier total");
     return false;
   }
-  std::int64_t& last = devices_.at(device).meter;
-  if (*bytes != last) record(events::meter_read{device, last = *bytes});
-  peak_ = std::max(peak_, last);
+  device_state& state = devices_.at(device);
+  if (*bytes != state.meter) record(events::meter_read{device, state.meter = *bytes});
+  state.peak = std::max(state.peak, state.meter);
+  state.is_behind = false;
   return true;
 }
+
+bool recorder::puts_off_reading(int device) {
+  constexpr std::chrono::seconds longest_advance{2};
+  device_state& state = devices_.at(device);
+  if (paid_until_ < std::chrono::steady_clock::now() + longest_advance || !state.unexplained) return false;
+  const std::int64_t expected = state.meter + *state.unexplained - account_.unexplained_on(device);
+  if (expected > state.peak) return false;
+  state.is_behind = true;
+  return true;
+}
+
+void recorder::spend(std::chrono::steady_clock::duration reading_time) {
+  constexpr int share = 100;
+  constexpr std::chrono::seconds longest_debt{3};
+  const auto now = std::chrono::steady_clock::now();
+  paid_until_ = std::min(std::max(paid_until_, now) + share * reading_time, now + longest_debt);
+}
+
+ledger recorder::ledger_of(int device) const { return account_.ledger_of(device, site_name_if_known); }
 
 bool recorder::read(int device, std::chrono::milliseconds time_limit) {
   device_state& state = devices_.at(device);
@@ -88,7 +110,8 @@ void recorder::end_call(const events::call_ended& call) {
 }
 
 void recorder::publish(int device, occasion why, const std::string& label) {
-  ledger now = account_.ledger_of(device);
+  if (devices_.at(device).is_behind) read(device);
+  ledger now = ledger_of(device);
   ledger& published = devices_.at(device).published;
   if (why == occasion::change && now == published) return;
   published = std::move(now);
@@ -100,14 +123,17 @@ failure_facts recorder::publish_failure(events::refused call, const std::string&
   record(call);
   failure_facts facts = account_.facts_of(call);
   journal_.add(snapshot{0, occasion::failure, label,
-                        devices_.at(call.device).published = account_.ledger_of(call.device), facts});
+                        devices_.at(call.device).published = ledger_of(call.device), facts});
   return facts;
 }
 
 std::int64_t recorder::take_peak() {
-  std::int64_t now = 0;
-  for (const auto& [device, state] : devices_) now = std::max(now, state.meter);
-  return std::exchange(peak_, now);
+  std::int64_t highest = 0;
+  for (auto& [device, state] : devices_) {
+    if (state.is_behind) read_meter(device);
+    highest = std::max(highest, std::exchange(state.peak, state.meter));
+  }
+  return highest;
 }
 
 }  // namespace cumemlab::explain

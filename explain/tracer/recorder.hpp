@@ -15,6 +15,12 @@ class recorder {
 
   void record(const event& happened);
   void note(const std::string& text) { journal_.note(text); }
+  void note(gap_kind kind, const std::string& reason) {
+    if (first_gap_.empty()) first_gap_ = reason;
+    journal_.add(gap{kind, reason});
+  }
+  // Empty while there is none. It never changes after that.
+  const std::string& first_gap() const { return first_gap_; }
   const explain::account& account() const { return account_; }
   explain::journal& journal() { return journal_; }
   driver_query_thread& driver() { return driver_; }
@@ -34,8 +40,13 @@ class recorder {
   // Reads the meter, and the driver's counters if the events so far do not account for it. Says whether
   // the reading is complete.
   bool read(int device, std::chrono::milliseconds time_limit = std::chrono::milliseconds(200));
+  // For after a call that named its size. Reading and publishing take at most a small share of the time, so
+  // in a burst of calls they are put off, unless there may be a new peak. Says whether they were.
+  bool puts_off_reading(int device);
+  void spend(std::chrono::steady_clock::duration reading_time);
   // Follows a reading, and charges what that left unexplained.
   void end_call(const events::call_ended& call);
+  ledger ledger_of(int device) const;
   // Writes the ledger to the journal: a change only if there is one.
   void publish(int device, occasion why = occasion::change, const std::string& label = "");
   // Follows a reading. Adds what the card and the account know, and returns it.
@@ -50,6 +61,8 @@ class recorder {
     events::device_found facts;
     watched_memory watched;
     std::int64_t meter = 0;
+    std::int64_t peak = 0;                    // Since it was last taken.
+    bool is_behind = false;                   // A reading has been put off.
     std::optional<std::int64_t> unexplained;  // When the counters were last known to be right.
     ledger published;
   };
@@ -61,7 +74,8 @@ class recorder {
   explain::meter meter_;
   driver_query_thread driver_;
   std::map<int, device_state> devices_;
-  std::int64_t peak_ = 0;  // Of any one device.
+  std::string first_gap_;
+  std::chrono::steady_clock::time_point paid_until_;  // When past readings will have had only their share.
 };
 
 }  // namespace cumemlab::explain

@@ -1,13 +1,8 @@
 #include "tracer/scenario_writer.hpp"
 
-#include <fcntl.h>
-
 #include <array>
 #include <charconv>
-#include <cstring>
 #include <utility>
-
-#include "accounting/variables.hpp"
 
 namespace cumemlab::explain {
 namespace {
@@ -116,20 +111,20 @@ void scenario_writer::flush() {
 }
 
 void scenario_writer::flush(script& each) {
-  if (each.is_lost || (each.unwritten.empty() && (each.path.empty() || !each.has_new_settings))) return;
-  if (each.path.empty() && files_ == most_files) {
+  if (each.is_lost || (each.unwritten.empty() && (each.number == 0 || !each.has_new_settings))) return;
+  if (each.number == 0 && files_ == most_files) {
     each.is_lost = true;
     return journal_.note("only its first " + std::to_string(most_files) + " pools are recorded");
   }
-  if (each.path.empty()) each.path = journal_.stem() + "-pool" + std::to_string(++files_) + scenario_suffix;
+  if (each.number == 0) each.number = ++files_;
   // The settings can change later, so their line has a fixed length.
   std::string settings = "pool" + (each.limit > 0 ? " limit=" + std::to_string(each.limit) : "") +
                          " keep=" + (each.keep >> 52U != 0 ? "all" : std::to_string(each.keep));
   settings.resize(60, ' ');
-  each.is_lost = (std::exchange(each.has_new_settings, false) && !write_to(each.path, 0, settings + "\n")) ||
-                 !write_to(each.path, O_APPEND, each.unwritten);
-  each.unwritten.clear();
-  if (each.is_lost) journal_.note(std::string("a recorded scenario stops early: ") + std::strerror(errno));
+  each.is_lost = (std::exchange(each.has_new_settings, false) &&
+                  !journal_.add(scenario_text{each.number, true, settings + "\n"})) ||
+                 !journal_.add(scenario_text{each.number, false, std::exchange(each.unwritten, {})});
+  if (each.is_lost) journal_.note("a recorded scenario stops early: the disk could not keep up");
 }
 
 }  // namespace cumemlab::explain

@@ -39,7 +39,7 @@ class scenario_writer {
 
  private:
   struct script {
-    std::string path;  // Empty until its first step.
+    int number = 0;  // Of its file, from its first step on.
     std::int64_t limit = 0;
     std::uint64_t keep = 0;
     bool has_new_settings = true;

@@ -65,6 +65,26 @@ constexpr call_kind copies_rows(std::string_view name) {
       }};
 }
 
+// The beginnings of these calls' parameters, which older toolkits lack.
+struct batch_parameters {
+  const CUdeviceptr *destinations, *sources;
+  const std::size_t* sizes;
+  std::size_t count;
+};
+struct copy_parameters {
+  CUdeviceptr destination, source;
+};
+
+// A batch is known by its first copy.
+constexpr call_kind copies_batch(std::string_view name) {
+  return {.name = name, .wait = wait::copies, .copied = [](const void* parameters) {
+            const auto& batch = *static_cast<const batch_parameters*>(parameters);
+            if (batch.count == 0 || batch.destinations == nullptr || batch.sources == nullptr)
+              return std::array<handle, 2>{};
+            return std::array<handle, 2>{*batch.destinations, *batch.sources};
+          }};
+}
+
 constexpr call_kind stream_kinds[] = {
     {.name = "cuCtxSynchronize", .succeeded = context_synchronized, .wait = wait::asked},
 #if CUDA_VERSION >= 13000
@@ -85,12 +105,25 @@ constexpr call_kind stream_kinds[] = {
     {.name = "cuMemcpy2D_v2", .wait = wait::asked},
     {.name = "cuMemcpy2DUnaligned_v2", .wait = wait::asked},
     {.name = "cuMemcpy3D_v2", .wait = wait::asked},
+    {.name = "cuMemcpyPeer", .wait = wait::asked},
+    {.name = "cuMemcpy3DPeer", .wait = wait::asked},
     copies<&cuMemcpyAsync_params::dst, &cuMemcpyAsync_params::src>("cuMemcpyAsync"),
     copies<&cuMemcpyHtoDAsync_v2_params::srcHost>("cuMemcpyHtoDAsync_v2"),
     copies<&cuMemcpyDtoHAsync_v2_params::dstHost>("cuMemcpyDtoHAsync_v2"),
     copies_rows<cuMemcpy2DAsync_v2_params>("cuMemcpy2DAsync_v2"),
     copies_rows<cuMemcpy3DAsync_v2_params>("cuMemcpy3DAsync_v2"),
+    copies<&copy_parameters::destination, &copy_parameters::source>("cuMemcpyWithAttributesAsync"),
+    copies_batch("cuMemcpyBatchAsync"),
+    copies_batch("cuMemcpyBatchAsync_v2"),
+    {.name = "cuMemcpy3DBatchAsync", .wait = wait::queues},
+    {.name = "cuMemcpy3DBatchAsync_v2", .wait = wait::queues},
+    {.name = "cuMemcpy3DWithAttributesAsync", .wait = wait::queues},
     {.name = "cuMemcpyDtoDAsync_v2", .wait = wait::queues},
+    {.name = "cuMemcpyPeerAsync", .wait = wait::queues},
+    {.name = "cuMemcpy3DPeerAsync", .wait = wait::queues},
+    {.name = "cuLaunchHostFunc", .wait = wait::queues},
+    {.name = "cuLaunchHostFunc_v2", .wait = wait::queues},
+    {.name = "cuStreamAddCallback", .wait = wait::queues},
     {.name = "cuMemsetD8Async", .wait = wait::queues},
     {.name = "cuMemsetD32Async", .wait = wait::queues},
 };

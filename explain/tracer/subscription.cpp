@@ -20,9 +20,13 @@ std::array<const call_kind*, 2048> kinds_by_id{};
 std::atomic<tracer*> listening = nullptr;
 
 // Plain data, since CUDA is also called while a thread's objects are being destroyed.
-thread_local int depth = 0;
-thread_local call* open_call = nullptr;
-thread_local call_queue::clock::rep call_start = 0;
+struct thread_state {
+  int depth;
+  call* open_call;
+  const pool_route* quick_route;  // Of an open pool allocation that may need only the log.
+  call_queue::clock::rep call_start;
+};
+thread_local thread_state this_thread{};
 
 bool is_timed(const tracer& listener, const call_kind& kind) {
   return listener.watches_stalls && (kind.wait != wait::none || kind.item == item::code);
@@ -32,44 +36,87 @@ bool is_followed(const tracer& listener, const call_kind& kind) {
   return !kind.is_only_timed() && (!kind.only_to_record || listener.scenarios);
 }
 
-void on_entry(tracer& listener, const call_kind& kind, const CUpti_CallbackData& data) {
+pool_request request_of(const call_kind& kind, const CUpti_CallbackData& data, bool has_address) {
+  pool_request request = kind.requested(data.functionParams, has_address);
+  request.context = std::bit_cast<handle>(data.context);
+  return request;
+}
+
+call call_of(const call_kind& kind, const CUpti_CallbackData& data) {
+  return {.kind = &kind,
+          .parameters = data.functionParams,
+          .context = std::bit_cast<handle>(data.context),
+          .is_per_thread = std::string_view(data.functionName).ends_with("_ptsz")};
+}
+
+// A free is in the log before its call, since by its return another thread may have the address.
+bool enters_quickly(tracer& listener, const call_kind& kind, const CUpti_CallbackData& data,
+                    thread_state& thread) {
+  if (!listener.pool_log.has_routes()) return false;
+  const pool_request request = request_of(kind, data, false);
+  if (!kind.allocates_from_pool()) return listener.pool_log.add({request.address});
+  thread.quick_route = listener.pool_log.route_of(request);
+  if (thread.quick_route != nullptr) thread.call_start = call_queue::clock::now().time_since_epoch().count();
+  return thread.quick_route != nullptr;
+}
+
+// One that failed, or may have grown its pool, is accounted for after all.
+void leave_quickly(tracer& listener, const call_kind& kind, const CUpti_CallbackData& data,
+                   const pool_route& route, call_queue::clock::time_point start) {
+  const CUresult status = *static_cast<const CUresult*>(data.functionReturnValue);
+  if (status == CUDA_SUCCESS && call_queue::clock::now() - start < quick_call) {
+    const pool_request request = request_of(kind, data, true);
+    if (request.bytes == 0 ||
+        listener.pool_log.add({request.address, request.bytes, route, current_caller()}))
+      return;
+  }
+  call made = call_of(kind, data);
+  if (!listener.enter(made)) return;
+  made.start = start;
+  listener.leave(made, status);
+}
+
+void on_entry(tracer& listener, const call_kind& kind, const CUpti_CallbackData& data, thread_state& thread) {
+  if (kind.requested != nullptr && enters_quickly(listener, kind, data, thread)) return;
   const auto context = std::bit_cast<handle>(data.context);
   const bool is_new = kind.subject == nullptr
                           ? is_followed(listener, kind)
                           : !listener.first_uses.has_met(kind, context, kind.subject(data.functionParams));
   if (is_new) {
-    call made{&kind, data.functionParams, context, std::string_view(data.functionName).ends_with("_ptsz")};
-    if (listener.enter(made)) open_call = new call(std::move(made));
+    call made = call_of(kind, data);
+    if (listener.enter(made)) thread.open_call = new call(std::move(made));
   }
   if (!is_timed(listener, kind)) return;
   if (kind.wait == wait::queues || kind.wait == wait::copies)
     listener.queued.fetch_add(1, std::memory_order_relaxed);
-  call_start = call_queue::clock::now().time_since_epoch().count();
+  thread.call_start = call_queue::clock::now().time_since_epoch().count();
 }
 
-void on_return(tracer& listener, const call_kind& kind, const CUpti_CallbackData& data) {
+void on_return(tracer& listener, const call_kind& kind, const CUpti_CallbackData& data,
+               thread_state& thread) {
   using clock = call_queue::clock;
-  const clock::time_point start{clock::duration(call_start)};
+  const clock::time_point start{clock::duration(thread.call_start)};
+  if (thread.quick_route != nullptr)
+    return leave_quickly(listener, kind, data, *std::exchange(thread.quick_route, nullptr), start);
   const clock::duration lasted = is_timed(listener, kind) ? clock::now() - start : clock::duration{};
-  const bool loads_code = open_call != nullptr && kind.cost == cost::measured;
-  if (open_call != nullptr) {
-    const std::unique_ptr<call> made(std::exchange(open_call, nullptr));
+  const bool loads_code = thread.open_call != nullptr && kind.cost == cost::measured;
+  if (thread.open_call != nullptr) {
+    const std::unique_ptr<call> made(std::exchange(thread.open_call, nullptr));
     made->parameters = data.functionParams;
     listener.leave(*made, *static_cast<const CUresult*>(data.functionReturnValue));
   }
-  if (lasted >= shortest_stall && (loads_code || kind.wait != wait::none))
-    listener.note_stall({.kind = &kind,
-                         .parameters = data.functionParams,
-                         .context = std::bit_cast<handle>(data.context),
-                         .start = start},
-                        loads_code, lasted);
+  if (lasted < shortest_stall || (!loads_code && kind.wait == wait::none)) return;
+  call made = call_of(kind, data);
+  made.start = start;
+  listener.note_stall(made, loads_code, lasted);
 }
 
 void on_call(tracer& listener, const call_kind& kind, const CUpti_CallbackData& data) {
+  thread_state& thread = this_thread;
   if (data.callbackSite == CUPTI_API_ENTER) {
-    if (depth++ == 0) on_entry(listener, kind, data);
-  } else if (depth > 0 && --depth == 0) {
-    on_return(listener, kind, data);
+    if (thread.depth++ == 0) on_entry(listener, kind, data, thread);
+  } else if (thread.depth > 0 && --thread.depth == 0) {
+    on_return(listener, kind, data, thread);
   }
 }
 
@@ -77,7 +124,7 @@ void on_resource(tracer& listener, CUpti_CallbackId id, const CUpti_ResourceData
   const auto context = std::bit_cast<handle>(data.context);
   if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) return listener.end_context(context);
   if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) {
-    if (open_call != nullptr) listener.begin_context(*open_call, context);
+    if (call* open = this_thread.open_call) listener.begin_context(*open, context);
     return;
   }
   const auto* loaded = static_cast<const CUpti_ModuleResourceData*>(data.resourceDescriptor);

@@ -24,18 +24,25 @@ Function* function_in(void* library, const char* name) {
 #define CUMEMLAB_FUNCTION(library, function) \
   function_in<decltype(function)>(library, CUMEMLAB_SYMBOL(function))
 
-// The thread is never handed a signal that is meant for the program.
+// A thread that starts in its scope is never handed a signal that is meant for the program.
+class blocked_signals {
+ public:
+  blocked_signals() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  blocked_signals(const blocked_signals&) = delete;
+  blocked_signals& operator=(const blocked_signals&) = delete;
+  ~blocked_signals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
 template <typename Work>
 void start_thread(Work work) {
-  struct blocked_signals {
-    sigset_t before{};
-    blocked_signals() {
-      sigset_t all;
-      sigfillset(&all);
-      pthread_sigmask(SIG_SETMASK, &all, &before);
-    }
-    ~blocked_signals() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-  } const blocked;
+  const blocked_signals blocked;
   std::thread(std::move(work)).detach();
 }
 
@@ -49,6 +56,8 @@ class tracer_entry {
   ~tracer_entry() { inside = !is_first_; }
 
   explicit operator bool() const { return is_first_; }
+  // For the tracer's own threads, whose calls are not the program's.
+  static void stay_inside() { inside = true; }
 
  private:
   static inline thread_local bool inside = false;

@@ -7,17 +7,15 @@
 #include <utility>
 
 #include "accounting/json_forms.hpp"
+#include "probe/scenario.hpp"
 #include "tracer/caller.hpp"
 #include "tracer/calls.hpp"
-#include "tracer/pytorch.hpp"
+#include "tracer/python_thread.hpp"
 
 namespace cumemlab::explain {
 namespace {
 
 using namespace std::chrono_literals;
-
-// A pool call that returns sooner has not gone to the kernel module for memory.
-constexpr auto quick_call = 20us;
 
 call_queue::clock::duration time_limit_for(const call_kind& kind) {
   if (kind.cost != cost::measured) return 100ms;
@@ -36,29 +34,50 @@ std::string failure_label(const call& made) {
 
 }  // namespace
 
+std::unique_lock<std::mutex> tracer::lock() {
+  std::unique_lock held(mutex_);
+  take_pool_log();
+  return held;
+}
+
+void tracer::take_pool_log() {
+  for (const pool_step& each : pool_log.take()) {
+    if (stopped) return;
+    if (each.bytes < 0) {
+      recorder.record(events::freed{each.address, recorder.account().events_seen()});
+    } else {
+      recorder.record(events::allocated{each.route.device, each.route.context, family::pool,
+                                        std::string(each.by.owner), each.address, each.bytes,
+                                        std::string(each.by.site), each.route.pool});
+    }
+  }
+}
+
 bool tracer::enter(call& made) {
   const call_kind& kind = *made.kind;
   if (kind.has_owner) {
-    caller by = current_caller();
-    made.owner = std::move(by.owner);
-    made.site = std::move(by.site);
+    const caller by = current_caller();
+    made.owner = by.owner;
+    made.site = by.site;
   }
 
-  std::unique_lock lock(mutex);
+  std::unique_lock held = lock();
   if (stopped) return false;
+  if (kind.may_change_routes()) pool_log.forget_routes();
   if (const auto green = green_contexts.find(made.context); green != green_contexts.end())
     made.context = green->second;
   made.device = recorder.account().device_of_context(made.context);
   if (kind.before != nullptr) kind.before(*this, made);
   if (made.device && kind.cost != cost::none) {
-    made.ticket = queue.take(lock, *made.device, kind.cost == cost::measured, time_limit_for(kind));
+    made.ticket = queue.take(held, *made.device, kind.cost == cost::measured, time_limit_for(kind));
     if (kind.item == item::base) recorder.expect_context(*made.device);
     if (kind.cost == cost::measured && recorder.knows(*made.device)) {
       made.clean = recorder.read(*made.device);
       recorder.record(events::call_began{*made.device});
     }
   } else if (!made.device && made.bytes > 0 && made.context != 0) {
-    recorder.note("some allocations were made in a context whose creation was not seen");
+    recorder.note(gap_kind::unseen_context,
+                  "some allocations were made in a context whose creation was not seen");
   }
   made.began = recorder.account().events_seen();
   made.start = call_queue::clock::now();
@@ -66,30 +85,42 @@ bool tracer::enter(call& made) {
 }
 
 void tracer::leave(call& made, int status) {
+  const bool was_quick = call_queue::clock::now() - made.start < quick_call;
+  std::unique_lock held = lock();
+  if (!account_for(made, status, was_quick)) return;
+  held.unlock();
+  recorder.journal().flush();
+}
+
+bool tracer::account_for(call& made, int status, bool was_quick) {
   const call_kind& kind = *made.kind;
-  const bool quick = call_queue::clock::now() - made.start < quick_call;
-  const std::lock_guard lock(mutex);
   const bool alone = made.ticket && queue.finish(*made.ticket);
-  if (stopped) return;
+  if (stopped) return false;
+  if (kind.may_change_routes()) pool_log.forget_routes();
   if (status == CUDA_SUCCESS && kind.succeeded != nullptr) kind.succeeded(*this, made);
   // Until a launch has succeeded, another thread's or the next try may be the one that loads the code.
   if (status == CUDA_SUCCESS && kind.subject != nullptr)
     first_uses.remember(kind, made.context, kind.subject(made.parameters));
-  if (!made.ticket || !recorder.knows(*made.device)) return;
+  if (!made.ticket || !recorder.knows(*made.device)) return false;
 
+  const int device = *made.device;
   const bool out_of_memory = status == CUDA_ERROR_OUT_OF_MEMORY;
   const bool recovers = status == CUDA_SUCCESS && made.bytes > 0 && std::exchange(awaits_recovery, false);
-  if (made.owner == pytorch && made.bytes > 0 && !std::exchange(has_seen_pytorch, true))
-    ask_pytorch_soon(true);
-  if (kind.cost == cost::pooled && quick && !out_of_memory && !recovers) return;
+  if (made.owner == pytorch && made.bytes > 0 && !std::exchange(has_seen_pytorch, true)) ask_python_soon();
+  if (!out_of_memory && !recovers) {
+    if (kind.cost == cost::pooled && was_quick) return false;
+    if (kind.names_its_size() && recorder.puts_off_reading(device)) return false;
+  }
+  const auto start = call_queue::clock::now();
   // A context is the largest cost of all, and there is no second chance to measure it.
   const bool complete =
-      kind.item == item::base && made.clean ? recorder.read(*made.device, 5s) : recorder.read(*made.device);
-  if (kind.cost == cost::measured) {
+      kind.item == item::base && made.clean ? recorder.read(device, 5s) : recorder.read(device);
+  if (kind.cost == cost::measured)
     recorder.end_call(
-        {*made.device, made.context, kind.item, made.owner, made.clean && complete && alone, made.site});
-  }
-  out_of_memory ? note_refusal(made, *made.device) : recorder.publish(*made.device);
+        {device, made.context, kind.item, made.owner, made.clean && complete && alone, made.site});
+  out_of_memory ? note_refusal(made, device) : recorder.publish(device);
+  if (kind.names_its_size()) recorder.spend(call_queue::clock::now() - start);
+  return out_of_memory;
 }
 
 void tracer::note_refusal(const call& made, int device) {
@@ -107,16 +138,20 @@ void tracer::note_refusal(const call& made, int device) {
         recorder.driver().stack_frame_of(device, made.context, kind.subject(made.parameters)).value_or(0);
     const std::int64_t growth =
         frame * recorder.resident_threads(device) - recorder.account().ledger_of(device).total(item::stack);
-    if (growth > 0) facts.kind = request_kind::stack, facts.bytes = growth;
+    if (growth > 0) {
+      facts.kind = request_kind::stack;
+      facts.bytes = growth;
+    }
   }
   facts = recorder.publish_failure(refusal, failure_label(made));
   awaits_recovery = true;
-  if (has_seen_pytorch) ask_pytorch_soon(true);
+  pool_log.forget_routes();
+  if (has_seen_pytorch) ask_python_soon();
   if (!scenarios || facts.kind != request_kind::pool_block) return;
   // A pool with no limit of its own has the card's.
   const ledger held = recorder.account().ledger_of(device);
-  const std::int64_t room =
-      (held.total(item::pool) + held.total(item::pool_idle) + facts.card_free) >> 25 << 25;
+  const std::int64_t room = (held.total(item::pool) + held.total(item::pool_idle) + facts.card_free) /
+                            probe::chunk_bytes * probe::chunk_bytes;
   if (facts.card_free >= 0 && (facts.pool_limit == 0 || facts.pool_limit > room))
     scenarios->set_limit({device, made.pool}, room);
   scenarios->allocate({device, made.pool}, 0, made.bytes, made.stream);
@@ -126,8 +161,8 @@ void tracer::note_stall(const call& made, bool was_first_use, call_queue::clock:
   // With its smallest setting and the largest arguments, the launch queue holds 169.
   constexpr std::int64_t fewest_in_a_full_queue = 150;
   const call_kind& kind = *made.kind;
-  caller by = current_caller();
-  const std::lock_guard lock(mutex);
+  const caller by = current_caller();
+  const std::unique_lock held = lock();
   if (stopped) return;
   const auto is_pageable = [&](handle address) {
     return address != 0 && recorder.driver().is_pageable(made.context, address).value_or(false);
@@ -141,13 +176,13 @@ void tracer::note_stall(const call& made, bool was_first_use, call_queue::clock:
   if (kind.wait == wait::asked) why = stall_kind::synchronization;
   if (!why) return;
   const double seconds = std::chrono::duration<double>(lasted).count();
-  recorder.journal().add(stall{*why, name_of(made), std::move(by.owner), std::move(by.site), 1, seconds,
+  recorder.journal().add(stall{*why, name_of(made), std::string(by.owner), std::string(by.site), 1, seconds,
                                seconds, recorder.journal().seconds_at(made.start)});
 }
 
 void tracer::take_pytorch_answer(std::string_view text) {
   std::vector<events::pytorch_asked> answers = parse_pytorch_answer(text);
-  const std::lock_guard lock(mutex);
+  const std::unique_lock held = lock();
   for (events::pytorch_asked& each : answers) {
     if (stopped || !recorder.knows(each.device)) continue;
     sort_sites(each.sites);
@@ -157,7 +192,7 @@ void tracer::take_pytorch_answer(std::string_view text) {
 }
 
 void tracer::begin_context(call& made, handle context) {
-  const std::lock_guard lock(mutex);
+  const std::unique_lock held = lock();
   if (stopped || !made.device || made.kind->item != item::base || made.made_context) return;
   made.made_context = true;
   recorder.add_context(*made.device, context);
@@ -167,19 +202,19 @@ void tracer::begin_context(call& made, handle context) {
 
 void tracer::end_context(handle context) {
   first_uses.forget_all();
-  const std::lock_guard lock(mutex);
+  const std::unique_lock held = lock();
   if (stopped) return;
   if (const auto device = recorder.account().device_of_context(context); device && recorder.knows(*device))
     recorder.publish(*device);
   if (scenarios) scenarios->flush();
-  recorder.journal().catch_up(true);
+  pool_log.forget_routes();
   recorder.record(events::context_destroyed{context});
   recorder.driver().wait_until_idle();
 }
 
 void tracer::load_module(handle context, std::string_view code) {
   constexpr std::string_view symbol("\0malloc\0", 8);
-  const std::lock_guard lock(mutex);
+  const std::unique_lock held = lock();
   const std::optional<int> device = recorder.account().device_of_context(context);
   if (stopped || !device || !recorder.knows(*device)) return;
   if (!recorder.account().wants_heap(context) &&
@@ -190,16 +225,17 @@ void tracer::load_module(handle context, std::string_view code) {
 }
 
 void tracer::fail(const std::string& cause) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard held(mutex_);
+  if (!failure.empty()) return;
   stopped = true;
   failure = "tracing stopped early: " + cause;
-  recorder.note(failure);
+  recorder.note(gap_kind::stopped, failure);
 }
 
 void tracer::sample() {
-  const std::lock_guard lock(mutex);
+  const std::unique_lock held = lock();
   if (stopped) return;
-  const bool pytorch_answers = !has_seen_pytorch || ask_pytorch_soon(false);
+  const bool pytorch_answers = !is_python_silent();
   for (const int device : recorder.known_devices()) {
     if (queue.is_busy(device)) continue;
     if (!pytorch_answers) recorder.record(events::pytorch_asked{device});
@@ -207,17 +243,17 @@ void tracer::sample() {
     recorder.publish(device);
   }
   if (scenarios) scenarios->flush();
-  recorder.journal().catch_up(false);
 }
 
 std::vector<ledger> tracer::ledgers(const char* mark, bool last) {
   recorder.driver().wait_until_idle();
-  std::unique_lock lock(mutex);
+  std::unique_lock held = lock();
   if (!failure.empty()) throw std::runtime_error(failure);
   std::vector<ledger> all;
   for (const int device : recorder.known_devices()) {
     if (!stopped) {
-      const call_queue::ticket ticket = queue.take(lock, device, true, 500ms);
+      const call_queue::ticket ticket = queue.take(held, device, true, 500ms);
+      take_pool_log();
       recorder.change_watched(device);
       if (!recorder.read(device) && mark != nullptr)
         recorder.note("the driver was busy at some marks, so their stack and pool rows may be out of date");
@@ -225,11 +261,12 @@ std::vector<ledger> tracer::ledgers(const char* mark, bool last) {
       recorder.publish(device, mark != nullptr ? occasion::mark : occasion::change,
                        mark != nullptr ? mark : "");
     }
-    all.push_back(recorder.account().ledger_of(device));
+    all.push_back(recorder.ledger_of(device));
   }
   if (scenarios) scenarios->flush();
-  recorder.journal().catch_up(last);
   stopped = stopped || last;
+  held.unlock();
+  for (ledger& each : all) rename_sites(each.sites, site_name);
   return all;
 }
 

@@ -5,6 +5,7 @@
 
 #include "tracer/call_queue.hpp"
 #include "tracer/first_uses.hpp"
+#include "tracer/pool_log.hpp"
 #include "tracer/recorder.hpp"
 #include "tracer/scenario_writer.hpp"
 
@@ -15,7 +16,8 @@ struct call {
   const call_kind* kind = nullptr;
   const void* parameters = nullptr;
   handle context = 0;
-  bool is_per_thread = false;  // Its default stream is the thread's own.
+  handle given_context = context;  // Which may be a green one.
+  bool is_per_thread = false;      // Its default stream is the thread's own.
   std::string owner;
   std::string site;
   std::optional<int> device;
@@ -37,6 +39,8 @@ struct known_pool {
   std::int64_t limit = 0;
 };
 
+// A pool call that returns sooner has not gone to the kernel module for memory.
+constexpr std::chrono::microseconds quick_call{20};
 // A shorter wait is no stall.
 constexpr std::chrono::microseconds shortest_stall{100};
 
@@ -50,6 +54,7 @@ struct tracer {
   // False if there is nothing to do at the call's return. A call with a subject enters only until it has been
   // met.
   bool enter(call& made);
+  // After a failure it waits, without the lock, for the record of it to be written.
   void leave(call& made, int status);
   // Follows a call that took at least shortest_stall.
   void note_stall(const call& made, bool was_first_use, call_queue::clock::duration lasted);
@@ -59,6 +64,8 @@ struct tracer {
   void load_module(handle context, std::string_view code);
   void fail(const std::string& cause);
   void take_pytorch_answer(std::string_view text);
+  // The only way to take the lock, since the account must first catch up with the pools' log.
+  std::unique_lock<std::mutex> lock();
 
   // Catches what no observed call did, such as a pool that shrinks at a synchronization.
   void sample();
@@ -69,7 +76,8 @@ struct tracer {
   std::atomic<std::int64_t> queued =
       0;  // Launches since the GPU was last known to be idle, if stalls are watched.
   explain::first_uses first_uses;
-  std::mutex mutex;  // Guards the rest.
+  explain::pool_log pool_log;
+  // The lock guards the rest.
   explain::recorder recorder;
   call_queue queue;
   std::unique_ptr<scenario_writer> scenarios;
@@ -85,7 +93,12 @@ struct tracer {
   std::string failure;
 
  private:
+  // Returns whether it ran out of memory.
+  bool account_for(call& made, int status, bool was_quick);
   void note_refusal(const call& made, int device);
+  void take_pool_log();
+
+  std::mutex mutex_;
 };
 
 }  // namespace cumemlab::explain

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "corpus/value.hpp"
+
 namespace cumemlab {
 namespace {
 
@@ -65,14 +67,17 @@ long long smallest_limit(const scenario& played) {
 
 }  // namespace
 
-failure_cause cause_of(long long request, long long live, long long limit, long long pending,
-                       bool sync_helps) {
-  // The pool rounds its limit up, so a request just over it can still be helped.
-  if (!sync_helps) return live + request > limit ? failure_cause::over_limit : failure_cause::pool_survivors;
-  return pending >= request ? failure_cause::pool_fragmentation : failure_cause::pool_non_extension;
+std::string amount_text(long long bytes) { return bytes < 1024 ? format_size(bytes) : rounded_size(bytes); }
+
+memory_finding pool_finding(long long request, long long live, long long limit, long long pending, bool sync_helps) {
+  return find_cause(
+      {.kind = request_kind::pool_block,
+       .bytes = request,
+       .pool = {.limit = limit, .live = live, .pending = pending, .is_helped_by_sync = sync_helps}});
 }
 
-diagnosis diagnose(const scenario& played, const refusal& failure, const variant_player& play) {
+diagnosis diagnose(const scenario& played, const refusal& failure, const variant_player& play,
+                   const advice_book& findings) {
   pool_model model(played.pool);
   long long seen = 0;
   played.for_each(
@@ -83,8 +88,13 @@ diagnosis diagnose(const scenario& played, const refusal& failure, const variant
                   .largest_hole = model.largest_hole()};
   for (const remedy_kind kind : {remedy_kind::synchronize, remedy_kind::reserve, remedy_kind::trim})
     found.remedies.push_back(try_remedy(played, kind, failure.number, play));
-  found.cause =
-      cause_of(failure.bytes, failure.live, found.limit, found.pending, found.remedies.front().works);
+  const memory_finding cause =
+      pool_finding(failure.bytes, failure.live, found.limit, found.pending, found.remedies.front().works);
+  found.cause = cause.cause;
+  found.advice = findings.words_for(to_string(found.cause), {},
+                                    {{"shortfall", amount_text(cause.shortfall)},
+                                     {"pending", amount_text(found.pending)},
+                                     {"chunk", amount_text(chunk_bytes)}});
 
   found.smallest_limit = smallest_limit(played);
   const playback confirmed = play(with_limit(played, found.smallest_limit));

@@ -1,18 +1,16 @@
 #pragma once
 
+#include "corpus/advice.hpp"
+#include "diagnosis/finding.hpp"
 #include "replay/playback.hpp"
 #include "replay/pool_model.hpp"
 
 namespace cumemlab {
 
-// Each but the first is an experiment.
-enum class failure_cause { over_limit, pool_non_extension, pool_fragmentation, pool_survivors };
-inline std::vector<std::string> names_of(failure_cause /*tag*/) {
-  return {"over_limit", "pool_non_extension", "pool_fragmentation", "pool_survivors"};
-}
+std::string amount_text(long long bytes);
 
-failure_cause cause_of(long long request, long long live, long long limit, long long pending,
-                       bool sync_helps);
+// By the one diagnosis, for a pool in which synchronizing has been tried.
+memory_finding pool_finding(long long request, long long live, long long limit, long long pending, bool sync_helps);
 
 enum class remedy_kind { synchronize, reserve, trim };
 inline std::vector<std::string> names_of(remedy_kind /*tag*/) { return {"synchronize", "reserve", "trim"}; }
@@ -33,11 +31,13 @@ struct diagnosis {
   std::vector<remedy_trial> remedies;
   long long smallest_limit = 0;  // At which every allocation succeeds; 0 if there is none.
   std::string smallest_limit_basis;
+  advice_words advice;
 };
 
 // Plays a variant of the scenario: on the GPU, where there is one and the variant is allowed on it.
 using variant_player = std::function<playback(const scenario&)>;
 
-diagnosis diagnose(const scenario& played, const refusal& failure, const variant_player& play);
+diagnosis diagnose(const scenario& played, const refusal& failure, const variant_player& play,
+                   const advice_book& findings = {});
 
 }  // namespace cumemlab

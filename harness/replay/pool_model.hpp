@@ -8,7 +8,7 @@
 namespace cumemlab {
 
 // A pool takes and returns memory in these.
-constexpr long long chunk_bytes = 32 << 20;
+using probe::chunk_bytes;
 
 inline long long rounded_up(long long bytes, long long step) { return (bytes + step - 1) / step * step; }
 

@@ -43,10 +43,12 @@ replay_answer answer_for(const scenario& played, pace pace, const replay_setup& 
   if (answer.scenario.pool.limit == 0)
     throw input_error("the requests add up to more than any pool can address");
 
-  answer.diagnosis = diagnose(answer.scenario, *lead.summary.first_failure, [&](const scenario& variant) {
+  const auto play = [&](const scenario& variant) {
     const bool fits = lead.playback.gpu != nullptr && memory_needed(variant) <= std::min(setup.allowed, card);
     return fits ? measure(variant, setup.installed, *lead.playback.gpu, setup.allowed) : predict(variant);
-  });
+  };
+  answer.diagnosis =
+      diagnose(answer.scenario, *lead.summary.first_failure, play, load_advice_book(setup.installed));
   return answer;
 }
 

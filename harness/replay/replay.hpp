@@ -58,7 +58,6 @@ std::string doubt_about(const scenario& played);
 
 // What happened, in a sentence each.
 std::string failure_sentence(const diagnosis& found);
-std::string cause_sentence(const diagnosis& found);
 std::string advice_sentence(const diagnosis& found);
 table remedy_table(const diagnosis& found);
 

@@ -4,8 +4,6 @@
 namespace cumemlab {
 namespace {
 
-std::string amount(long long bytes) { return bytes < 1024 ? format_size(bytes) : rounded_size(bytes); }
-
 std::string remedy_text(remedy_kind kind, long long step) {
   if (kind == remedy_kind::reserve) return "allocate and free 99 % of the limit at the start, with keep=all";
   return fmt::format("{} before step {}", kind == remedy_kind::trim ? "trim the pool" : "synchronize", step);
@@ -48,11 +46,12 @@ void add_lead(document& content, const replay_outcome& outcome) {
     lines.rows.push_back({{label, tone::faint}, {text}});
   };
   if (asked.diagnosis) {
-    add("Cause", cause_sentence(*asked.diagnosis));
+    add("Cause", asked.diagnosis->advice.cause);
     add("What to do", advice_sentence(*asked.diagnosis));
   } else {
-    add("The pool", fmt::format("reserves at most {} for {} live, over {}.", amount(summary.peak_reserved),
-                                amount(summary.peak_live), counted(summary.steps, "step")));
+    add("The pool",
+        fmt::format("reserves at most {} for {} live, over {}.", amount_text(summary.peak_reserved),
+                    amount_text(summary.peak_live), counted(summary.steps, "step")));
   }
   const std::optional<pytorch_facts>& pytorch = outcome.input.pytorch;
   if (outcome.input.first_refused_line > 0 && !asked.diagnosis) {
@@ -72,7 +71,7 @@ void add_lead(document& content, const replay_outcome& outcome) {
     add("Next",
         asked.scenario.pool.limit == 0
             ? "No limit was set; --limit SIZE shows what fails on a card of that size."
-            : fmt::format("Nothing to do: it fits the limit of {}.", amount(asked.scenario.pool.limit)));
+            : fmt::format("Nothing to do: it fits the limit of {}.", amount_text(asked.scenario.pool.limit)));
   }
   content.emplace_back(lines);
 }
@@ -84,15 +83,15 @@ void add_failure(document& content, const replay_answer& answer) {
       heading{2, "At the first failure" + (answer.lead().summary.failures > 1
                                                ? fmt::format(", of {}", answer.lead().summary.failures)
                                                : "")});
-  content.emplace_back(
-      table{{},
-            {{{"request"}, {fmt::format("{}, for {}", amount(found.failure.bytes), found.failure.name)}},
-             {{"live"}, {amount(found.failure.live)}},
-             {{"reserved"}, {amount(found.failure.reserved)}},
-             {{"pending frees"}, {amount(found.pending) + model}},
-             {{"largest hole"}, {amount(found.largest_hole) + model}},
-             {{"limit"},
-              {amount(found.limit) + (answer.card_is_limit ? ", which is what the card had free" : "")}}}});
+  content.emplace_back(table{
+      {},
+      {{{"request"}, {fmt::format("{}, for {}", amount_text(found.failure.bytes), found.failure.name)}},
+       {{"live"}, {amount_text(found.failure.live)}},
+       {{"reserved"}, {amount_text(found.failure.reserved)}},
+       {{"pending frees"}, {amount_text(found.pending) + model}},
+       {{"largest hole"}, {amount_text(found.largest_hole) + model}},
+       {{"limit"},
+        {amount_text(found.limit) + (answer.card_is_limit ? ", which is what the card had free" : "")}}}});
   content.emplace_back(remedy_table(found));
 }
 
@@ -102,8 +101,8 @@ void add_paces(document& content, const replay_outcome& outcome) {
   for (const replay_answer* each : {&outcome.asked, &*outcome.other}) {
     const playback_summary& summary = each->lead().summary;
     paces.rows.push_back({{pace_words(each->pace)},
-                          {amount(summary.peak_live)},
-                          {amount(summary.peak_reserved)},
+                          {amount_text(summary.peak_live)},
+                          {amount_text(summary.peak_reserved)},
                           {result_words(*each, outcome.input.kind) +
                            (each->diagnosis ? ": " + to_string(each->diagnosis->cause) : "")},
                           {each->lead().playback.basis()}});
@@ -113,7 +112,7 @@ void add_paces(document& content, const replay_outcome& outcome) {
     paces.rows.push_back(
         {{"PyTorch's own allocator"},
          {},
-         {amount(pytorch->peak_reserved)},
+         {amount_text(pytorch->peak_reserved)},
          {refused > 0 ? fmt::format("out of memory at event {}", refused) : "no failure recorded"},
          {"the snapshot"}});
   }
@@ -152,32 +151,8 @@ std::string doubt_about(const scenario& played) {
 }
 
 std::string failure_sentence(const diagnosis& found) {
-  return fmt::format("{} refused with {} live, under a limit of {}", amount(found.failure.bytes),
-                     amount(found.failure.live), amount(found.limit));
-}
-
-std::string cause_sentence(const diagnosis& found) {
-  const refusal& failure = found.failure;
-  switch (found.cause) {
-    case failure_cause::over_limit:
-      return fmt::format(
-          "over_limit: the live blocks and the request are {} too much. The pool is not at fault.",
-          amount(failure.live + failure.bytes - found.limit));
-    case failure_cause::pool_non_extension:
-      return fmt::format(
-          "pool_non_extension: frees of {} are still pending behind a kernel, and the pool does not extend "
-          "them to fit a larger request.",
-          amount(found.pending));
-    case failure_cause::pool_fragmentation:
-      return fmt::format(
-          "pool_fragmentation: frees of {} are still pending behind a kernel, and the pool does not join the "
-          "pieces.",
-          amount(found.pending));
-    case failure_cause::pool_survivors:
-      break;
-  }
-  return "pool_survivors: the live blocks are scattered. Each pins the 32 MiB around it, and none can be "
-         "moved.";
+  return fmt::format("{} refused with {} live, under a limit of {}", amount_text(found.failure.bytes),
+                     amount_text(found.failure.live), amount_text(found.limit));
 }
 
 std::string advice_sentence(const diagnosis& found) {
@@ -185,14 +160,9 @@ std::string advice_sentence(const diagnosis& found) {
   for (const remedy_trial& each : found.remedies) {
     if (each.works) ways.push_back(remedy_text(each.kind, found.failure.number));
   }
-  if (found.cause == failure_cause::pool_survivors)
-    ways.emplace_back("give long-lived blocks a pool of their own");
-  if (found.cause == failure_cause::over_limit) ways.emplace_back("hold less at once");
   if (found.smallest_limit > 0)
-    ways.push_back(fmt::format("find {} for the pool", amount(found.smallest_limit)));
-  std::string text = joined(ways, "; or ") + ".";
-  text[0] = static_cast<char>(std::toupper(text[0]));
-  return text;
+    ways.push_back(fmt::format("find {} for the pool", amount_text(found.smallest_limit)));
+  return found.advice.remedy + (ways.empty() ? "" : " Here it works to " + joined(ways, "; or ") + ".");
 }
 
 table remedy_table(const diagnosis& found) {
@@ -206,9 +176,10 @@ table remedy_table(const diagnosis& found) {
     tried.rows.push_back({{remedy_text(each.kind, found.failure.number)}, result, {each.basis}});
   }
   if (found.smallest_limit > 0)
-    tried.rows.push_back({{fmt::format("the smallest limit that would do: {}", amount(found.smallest_limit))},
-                          {"works", tone::good},
-                          {found.smallest_limit_basis}});
+    tried.rows.push_back(
+        {{fmt::format("the smallest limit that would do: {}", amount_text(found.smallest_limit))},
+         {"works", tone::good},
+         {found.smallest_limit_basis}});
   return tried;
 }
 

@@ -37,7 +37,7 @@ std::optional<ending> ending_of(const shrunk_scenario& story) {
   const long long pending = model.pending();
   model.take({operation::sync, probe::every_stream});
   const bool sync_helps = !probe::is_refused(request, model.take(request));
-  return ending{cause_of(request.bytes, live, story.pool.limit, pending, sync_helps), live, pending,
+  return ending{pool_finding(request.bytes, live, story.pool.limit, pending, sync_helps).cause, live, pending,
                 story.pool.limit - live - request.bytes};
 }
 

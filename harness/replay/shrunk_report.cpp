@@ -51,7 +51,7 @@ document write_shrunk(const replay_answer& answer, const installation& installed
 
   document report{
       heading{1, title},
-      paragraph{cause_sentence(found)},
+      paragraph{found.advice.cause},
       heading{2, "Expected and observed"},
       paragraph{fmt::format(
           "The pool's maxSize is {}. In the calls below, \"busy\" launches a kernel that is still running "

@@ -47,5 +47,7 @@ def mark(name: str) -> Ledger:
 
 
 def take_peak() -> int:
-    """The most that the process has held on any one GPU since the last call."""
+    """The most that the process has held on any one GPU since the last call. Raises NotExplainedError."""
+    if gap := _function("cumemlab_gap_v1", ctypes.c_char_p)():
+        raise NotExplainedError(gap.decode(errors="replace"))
     return int(_function("cumemlab_peak_v1", ctypes.c_longlong)())

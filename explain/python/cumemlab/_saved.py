@@ -1,6 +1,5 @@
 """Reads the folder of `cumemlab explain -o`."""
 
-import contextlib
 import json
 import os
 import warnings
@@ -72,8 +71,17 @@ def _process(path: Path) -> Process:
     *whole, last = path.read_text(encoding="utf-8-sig").split("\n")
     try:
         heading, *lines = [json.loads(line) for line in whole if line.strip()] or [json.loads(last)]
-        with contextlib.suppress(ValueError):  # A killed process can leave its last line cut short.
-            lines += [json.loads(last)] if whole else []
+        reasons = [each["reason"] for each in heading.get("gaps", [])]
+        try:
+            lines += [json.loads(last)] if whole and last.strip() else []
+        except ValueError:
+            reasons.append("its last line was cut short")
+        if len(lines) < heading.get("snapshots", 0):
+            reasons.append("it was cut short")
+        if heading.get("open"):
+            reasons.append("its process is still running, or could not close it")
+        for reason in reasons:
+            warnings.warn(f"the journal {path.name} is incomplete: {reason}", stacklevel=3)
         if heading["journal_format"] != _JOURNAL_FORMAT:
             raise ValueError(f"this cumemlab reads format {_JOURNAL_FORMAT}, not {heading['journal_format']}")
         snapshots = tuple(

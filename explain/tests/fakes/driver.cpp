@@ -10,6 +10,7 @@
 #include <bit>
 #include <cstdlib>
 #include <cstring>
+#include <new>
 #include <string_view>
 
 namespace {
@@ -49,6 +50,8 @@ std::atomic<bool> streams_are_busy = false;
 std::atomic<bool> locked = false;
 std::atomic<bool> slow_answer = false;
 std::atomic<bool> exit_in_meter = false;
+std::atomic<bool> throw_in_meter = false;
+std::atomic<bool> meter_fails = false;
 thread_local bool in_callback = false;
 thread_local int device = 0;
 
@@ -104,6 +107,9 @@ void fake_use_device(long long index) { device = static_cast<int>(index); }
 void fake_call_time(long long microseconds) { call_microseconds = microseconds; }
 void fake_hold_driver_lock(long long hold) { locked = hold != 0; }
 void fake_exit_in_next_reading() { exit_in_meter = true; }
+void fake_throw_in_next_reading() { throw_in_meter = true; }
+void fake_fail_readings(long long fails) { meter_fails = fails != 0; }
+void fake_unseen_context() { gpus.at(device).stack = 1024; }
 void fake_unobserved(long long bytes) { gpus.at(device).own += bytes; }
 void fake_neighbour(long long bytes) { gpus.at(device).others += bytes; }
 void fake_pool_change(long long bytes) { gpus.at(device).pool += bytes, gpus.at(device).own += bytes; }
@@ -284,7 +290,8 @@ struct process {
 int nvmlInit_v2() { return is("FAKE_NVML", "mismatched") ? 18 : 0; }
 const char* nvmlErrorString(int) { return "Driver/library version mismatch"; }
 int nvmlDeviceGetHandleByPciBusId_v2(const char* address, gpu** found) {
-  return *found = &gpus.at(*address - '0'), 0;
+  *found = &gpus.at(*address - '0');
+  return is("FAKE_NVML", "unknown_gpu") ? 6 : 0;
 }
 int nvmlDeviceGetMemoryInfo(gpu* which, long long* total_free_used) {
   total_free_used[2] = which->own + which->others;
@@ -292,6 +299,8 @@ int nvmlDeviceGetMemoryInfo(gpu* which, long long* total_free_used) {
 }
 int nvmlDeviceGetComputeRunningProcesses_v2(gpu* which, unsigned* count, process* list) {
   if (in_callback && exit_in_meter.exchange(false)) std::exit(7);
+  if (in_callback && throw_in_meter.exchange(false)) throw std::bad_alloc();
+  if (meter_fails) return 999;
   list[0] = {1, which->others};
   list[1] = {2, is("FAKE_NVML", "no_sizes") ? -1 : which->own.load()};
   return *count = which->own > 0 ? 2 : 1, 0;

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+namespace cumemlab::explain {
+
+// Offsets in CPython's structures.
+struct python_layout {
+  int frame_in_thread;
+  int frame_in_c_frame;  // Negative where the thread points straight at the frame.
+  int code, previous;
+  int file_in_code, name_in_code;
+};
+
+// Of the interpreter in this process, which has that version. Empty unless the interpreter bears it out.
+std::optional<python_layout> find_python_layout(std::string_view version);
+
+}  // namespace cumemlab::explain

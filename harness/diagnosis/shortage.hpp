@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace cumemlab {
+
+enum class request_kind { block, pool_block, host_block, code, stack, other };
+
+struct framework_facts {
+  std::string name;
+  std::int64_t reserved = 0;
+  std::optional<std::int64_t> idle;  // Empty if it could not be asked.
+};
+
+// Of the pool that has the limit, or with none of all the process's.
+struct pool_facts {
+  std::int64_t limit = 0;
+  std::int64_t reserved = 0;  // By all of them.
+  std::int64_t live = 0;
+  std::int64_t pinned = 0;                // In the chunks that live blocks touch.
+  std::int64_t pending = 0;               // Freed since the last synchronization.
+  std::optional<bool> is_helped_by_sync;  // Known only where that was tried.
+};
+
+// What was so when a request was refused, whoever tells of it: a journal or a replay.
+struct shortage {
+  request_kind kind = request_kind::other;
+  std::string asker;       // A library.
+  std::int64_t bytes = 0;  // 0 if the call does not say.
+  std::optional<std::int64_t> card_free;
+  std::int64_t held = 0;    // By this process.
+  std::int64_t others = 0;  // By all other processes.
+  pool_facts pool;
+  std::vector<framework_facts> frameworks;
+};
+
+}  // namespace cumemlab
