@@ -252,7 +252,7 @@ def test_the_pytest_marker_fails_the_test_that_passes_its_budget(tmp_path):
             import pytest
             @pytest.mark.gpu_budget("120 MiB")
             def test_over(): cuda.free(cuda.whole_pages(22 * MIB), 22 * MIB)
-            @pytest.mark.gpu_budget("120MiB")
+            @pytest.mark.gpu_budget("122,880.3 Ki")
             def test_within(): cuda.whole_pages(20 * MIB)
             @pytest.fixture
             def weights(): cuda.whole_pages(50 * MIB)

@@ -16,7 +16,7 @@ stated_value read_value(const json_node& node) {
   if (as_number(written)) return {written};
   const std::string text = lowercase(trimmed(node.text()));
   if (text.find_first_of("0123456789+-.") != 0) return {text};
-  return {node.parsed(parse_size), text.find('b') != std::string::npos};
+  return {node.parsed(parse_exact_size), text.find_first_of("bi") != std::string::npos};
 }
 
 std::optional<stated_value> read_bound(const json_node& parent, const std::string& key) {

@@ -116,7 +116,7 @@ reading read_reading(const json_node& node, const std::string& name_key) {
   } else if (is_timing(taken.unit)) {
     taken.value = number.number();
   } else if (taken.unit == unit::bytes && !as_number(number.scalar())) {
-    taken.value = number.parsed(parse_size);
+    taken.value = number.parsed(parse_exact_size);
   } else {
     taken.value = number.whole_number();
   }

@@ -6,6 +6,54 @@
 #include <regex>
 
 namespace cumemlab {
+namespace {
+
+std::int64_t read_size(std::string_view text, bool may_round) {
+  constexpr std::size_t longest = 64;
+  constexpr long double largest = 1LL << 53;
+  static const std::map<std::string, int> shifts{
+      {"", 0},           {"b", 0},          {"byte", 0},       {"bytes", 0},     {"kib", 10},
+      {"ki", 10},        {"kibibyte", 10},  {"kibibytes", 10}, {"mib", 20},      {"mi", 20},
+      {"mebibyte", 20},  {"mebibytes", 20}, {"gib", 30},       {"gi", 30},       {"gibibyte", 30},
+      {"gibibytes", 30}, {"tib", 40},       {"ti", 40},        {"tebibyte", 40}, {"tebibytes", 40}};
+  // A trace has millions of sizes, nearly all of this simple form.
+  std::uint64_t whole = 0;
+  if (const auto [end, error] = std::from_chars(text.begin(), text.end(), whole); error == std::errc()) {
+    const auto shift = shifts.find(lowercase(trimmed({end, text.end()})));
+    if (shift != shifts.end() && whole <= 1ULL << (53 - shift->second))
+      return static_cast<std::int64_t>(whole << shift->second);
+  }
+  // The last choice of separator is a no-break space, which text pasted from a page often holds.
+  static const std::regex form(R"(([+-]?(?:\d+\.?\d*|\.\d+|[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?))(?:\s|)"
+                               "\xc2\xa0"
+                               R"()*([a-z]*))");
+  const auto refuse = [&](std::string_view cause) {
+    return input_error(fmt::format("\"{}\" {}", text.substr(0, longest), cause));
+  };
+  const std::string lower = lowercase(trimmed(text));
+  std::smatch parts;
+  if (lower.size() > longest || !std::regex_match(lower, parts, form)) {
+    throw refuse(R"(is not a size such as "68 MiB")");
+  }
+  const auto shift = shifts.find(parts[2]);
+  if (shift == shifts.end()) {
+    static const std::regex decimal("[kmgt](b|bytes?)?|(kilo|mega|giga|tera)(bytes?)?|(meg|gig)s?");
+    throw refuse(std::regex_match(parts[2].str(), decimal)
+                     ? "is ambiguous, as it may count in 1000s or 1024s; write KiB, MiB, GiB or bytes"
+                     : "has an unknown unit; write B, KiB, MiB, GiB or TiB");
+  }
+  std::string digits = parts[1];
+  if (std::erase(digits, ',') == 1 && shift->second != 0 && digits.find('.') == std::string::npos) {
+    throw refuse("is ambiguous, as the comma may be a decimal mark; leave it out or write a point");
+  }
+  const long double bytes = std::ldexp(std::stold(digits), shift->second);
+  if (std::abs(bytes) > largest) throw refuse("is above the limit of 8192 TiB");
+  if (bytes != std::trunc(bytes) && (!may_round || shift->second == 0))
+    throw refuse("is not a whole number of bytes; give all its digits, or bytes");
+  return std::llround(bytes);
+}
+
+}  // namespace
 
 std::optional<double> as_number(const value& value) {
   if (const auto* whole = std::get_if<std::int64_t>(&value)) return static_cast<double>(*whole);
@@ -26,47 +74,9 @@ std::vector<value> distinct(const std::vector<value>& samples) {
   return values;
 }
 
-std::int64_t parse_size(std::string_view text) {
-  constexpr std::size_t longest = 64;
-  constexpr long double largest = 1LL << 53;
-  static const std::map<std::string, int> shifts{{"", 0},     {"b", 0},    {"byte", 0}, {"bytes", 0},
-                                                 {"kib", 10}, {"mib", 20}, {"gib", 30}, {"tib", 40}};
-  // A trace has millions of sizes, nearly all of this simple form.
-  std::uint64_t whole = 0;
-  if (const auto [end, error] = std::from_chars(text.begin(), text.end(), whole); error == std::errc()) {
-    const auto shift = shifts.find(lowercase(trimmed({end, text.end()})));
-    if (shift != shifts.end() && whole <= 1ULL << (53 - shift->second))
-      return static_cast<std::int64_t>(whole << shift->second);
-  }
-  // The last choice of separator is a no-break space, which text pasted from a page often holds.
-  static const std::regex form(R"(([+-]?(?:\d+\.?\d*|\.\d+|[1-9]\d{0,2}(?:,\d{3})+))(?:\s|)"
-                               "\xc2\xa0"
-                               R"()*([a-z]*))");
-  const auto refuse = [&](std::string_view cause) {
-    return input_error(fmt::format("\"{}\" {}", text.substr(0, longest), cause));
-  };
-  const std::string lower = lowercase(trimmed(text));
-  std::smatch parts;
-  if (lower.size() > longest || !std::regex_match(lower, parts, form)) {
-    throw refuse(R"(is not a size such as "68 MiB")");
-  }
-  const auto shift = shifts.find(parts[2]);
-  if (shift == shifts.end()) {
-    static const std::regex decimal("[kmgt]b?");
-    throw refuse(std::regex_match(parts[2].str(), decimal)
-                     ? "is ambiguous, as it may count in 1000s or 1024s; write KiB, MiB, GiB or bytes"
-                     : "has an unknown unit; write B, KiB, MiB, GiB or TiB");
-  }
-  std::string digits = parts[1];
-  if (std::erase(digits, ',') == 1 && shift->second != 0) {
-    throw refuse("is ambiguous, as the comma may be a decimal mark; leave it out or write a point");
-  }
-  const long double bytes = std::ldexp(std::stold(digits), shift->second);
-  if (std::abs(bytes) > largest) throw refuse("is above the limit of 8192 TiB");
-  if (bytes != std::trunc(bytes))
-    throw refuse("is not a whole number of bytes; give all its digits, or bytes");
-  return static_cast<std::int64_t>(bytes);
-}
+std::int64_t parse_size(std::string_view text) { return read_size(text, true); }
+
+std::int64_t parse_exact_size(std::string_view text) { return read_size(text, false); }
 
 std::string format_size(std::int64_t bytes) {
   constexpr std::int64_t kib = 1024;

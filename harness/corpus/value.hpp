@@ -32,8 +32,11 @@ value median(std::vector<value> samples);
 // In order of first appearance.
 std::vector<value> distinct(const std::vector<value>& samples);
 
-// "68 MiB", "0.5GiB", "4,000,000 bytes". Refuses "68 MB", which has two meanings. Throws input_error.
+// "68 MiB", "78.9GiB", "2 Gi", "4,000,000 bytes", to the nearest byte. Refuses "68 MB", which has two
+// meanings. Throws input_error.
 std::int64_t parse_size(std::string_view text);
+// For expected values and results, which are compared exactly: it refuses what would need rounding.
+std::int64_t parse_exact_size(std::string_view text);
 // Exact: parse_size gives the same number back.
 std::string format_size(std::int64_t bytes);
 // For people: "526.8 MiB", "2.3 KiB".

@@ -50,6 +50,7 @@ std::string parse_log_or_its_scenario(std::string_view text) {
 
 void exercise_parsers(std::string_view text) {
   round_trip(text, parse_size, format_size);
+  round_trip(text, parse_exact_size, format_size);
   round_trip(text, parse_driver_version, [](const driver_version& version) { return version.text; });
   round_trip(text, parse_driver_range, [](const driver_range& range) { return to_string(range); });
   round_trip(text, parse_reading, print_reading);

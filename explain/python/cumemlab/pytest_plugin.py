@@ -7,18 +7,24 @@ import pytest
 
 from ._running import NotExplainedError, ledger, take_peak
 
-_SHIFTS = {"": 0, "b": 0, "bytes": 0, "kib": 10, "mib": 20, "gib": 30, "tib": 40}
+_SHIFTS = {"": 0, "b": 0, "byte": 0, "bytes": 0} | {
+    name: shift
+    for prefix, shift in (("kibi", 10), ("mebi", 20), ("gibi", 30), ("tebi", 40))
+    for name in (f"{prefix[0]}i", f"{prefix[0]}ib", f"{prefix}byte", f"{prefix}bytes")
+}
 _START = pytest.StashKey[int]()
 
 
 def _bytes_in(size: object) -> int:
-    parts = re.fullmatch(r"\s*(\d+\.?\d*)\s*([a-z]*)\s*", str(size).lower())
+    # In "1,024 MiB" the comma could be a decimal mark; in "1,024.0 MiB" and "1,024 bytes" it cannot.
+    grouped = r"[1-9]\d{0,2}(?:(?:,\d{3})+\.\d+|(?:,\d{3}){2,}|,\d{3}(?!\s*[kmgt]))"
+    parts = re.fullmatch(rf"\s*(\d+\.?\d*|\.\d+|{grouped})\s*([a-z]*)\s*", str(size).lower())
     if not parts or parts[2] not in _SHIFTS:
         pytest.fail(
             f'gpu_budget takes bytes or a size such as "2 GiB", not {size!r}; GB and MB are ambiguous',
             pytrace=False,
         )
-    return int(float(parts[1]) * (1 << _SHIFTS[parts[2]]))
+    return round(float(parts[1].replace(",", "")) * (1 << _SHIFTS[parts[2]]))
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -62,7 +62,7 @@ TEST(driver_range, a_short_version_stands_for_its_branch) {
 
 TEST(size, is_read_as_people_write_it) {
   for (const char* text : {"68 MiB", "68MiB", " 68  mib ", "68.0 MIB", "69632 KiB", "71303168",
-                           "71,303,168 bytes", "68\xc2\xa0MiB"}) {
+                           "71,303,168 bytes", "68Mi", "68 mebibytes", "69,632.0 KiB", "68\xc2\xa0MiB"}) {
     EXPECT_EQ(parse_size(text), 68 * mib) << text;
   }
   EXPECT_EQ(parse_size("0.5 GiB"), 512 * mib);
@@ -74,7 +74,8 @@ TEST(size, that_could_mean_two_things_is_refused) {
                                     {"68M", "ambiguous"},
                                     {"1,024 MiB", "ambiguous"},
                                     {"0,5 GiB", "not a size"},
-                                    {"526.81 MiB", "whole number"},
+                                    {"68 megabytes", "ambiguous"},
+                                    {"1.024", "whole number"},
                                     {"68 MiBs", "unknown unit"},
                                     {"99999 TiB", "limit"}}) {
     const std::string written = text;
@@ -82,11 +83,22 @@ TEST(size, that_could_mean_two_things_is_refused) {
   }
 }
 
+TEST(size, as_it_is_printed_for_people_is_rounded_except_in_an_expectation) {
+  EXPECT_EQ(parse_size("78.9GiB"), 84718229914);
+  EXPECT_EQ(parse_size("78.9 GiB"), 84718229914);
+  EXPECT_EQ(parse_size(rounded_size(552402944)), 552389837);
+  EXPECT_THAT(complaint_of([] {
+                expectations_from(
+                    R"("behaviours": [{"says": "x", "case": "*", "reading": "a", "equals": "526.8 MiB"}])");
+              }),
+              HasSubstr("whole number"));
+}
+
 TEST(size, is_printed_exactly) {
   std::mt19937_64 random(2);
   for (int round = 0; round < 2000; ++round) {
     const auto bytes = (static_cast<std::int64_t>(random() % 2'000'000) - 1'000'000) * (1LL << random() % 24);
-    ASSERT_EQ(parse_size(format_size(bytes)), bytes);
+    ASSERT_EQ(parse_exact_size(format_size(bytes)), bytes);
   }
   EXPECT_EQ(format_size(552402944), "526.8125 MiB");
 }
