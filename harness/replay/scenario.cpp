@@ -28,7 +28,10 @@ scenario scenario_of(const probe::pool_settings& pool, std::vector<probe::step> 
                                                : fmt::format("block{}", each.block + 1);
       scenario_step next{each};
       if (each.op == operation::alloc) sizes[each.block] = each.bytes;
-      if (each.op <= operation::free) next.name = name, next.bytes = sizes[each.block];
+      if (each.op <= operation::free) {
+        next.name = name;
+        next.bytes = sizes[each.block];
+      }
       if (!sink(next)) return;
     }
   };
@@ -40,7 +43,10 @@ scenario with_host_ahead(scenario original) {
     stream_order order;
     std::vector<bool> is_busy(probe::most_streams);
     std::vector<int> stream_of;
-    const auto pass_on = [&](const scenario_step& next) { return order.take(next), sink(next); };
+    const auto pass_on = [&](const scenario_step& next) {
+      order.take(next);
+      return sink(next);
+    };
     inner([&](const scenario_step& next) {
       if (next.op == operation::sync || next.op == operation::finish) is_busy.assign(is_busy.size(), false);
       if (next.op > operation::free) return pass_on(next);
@@ -72,7 +78,10 @@ std::string to_string(const scenario& whole) {
   std::string text = fmt::format("pool {}keep={}\n",
                                  whole.pool.limit == 0 ? "" : "limit=" + size_word(whole.pool.limit) + " ",
                                  whole.pool.keep == 0 ? "0" : size_word(whole.pool.keep));
-  whole.for_each([&](const scenario_step& each) { return text += to_string(each, whole) + "\n", true; });
+  whole.for_each([&](const scenario_step& each) {
+    text += to_string(each, whole) + "\n";
+    return true;
+  });
   return text;
 }
 

@@ -1,4 +1,5 @@
 #include <array>
+#include <regex>
 #include <set>
 
 #include "replay/readers.hpp"
@@ -29,18 +30,36 @@ bool is_unit(std::string_view word) {
          (lower.find_first_of("kmgt") == 0 && (rest == "b" || rest == "ib"));
 }
 
+// Also those that parse_size must refuse: "25 gigs" is not 25 bytes in a stream of that name.
+bool looks_like_unit(std::string_view word) {
+  static const std::regex form(
+      "([kmgtpe](i|i?b|i?bs|i?bytes?|i?bits?|bi)|[kmg]i?o|(meg|gig)s?|bits?|octets?|"
+      "(kilo|mega|giga|tera|peta|kibi|mebi|mibi|gibi|tebi|tibi|pebi)(s|-?b[a-z]*)?)[.,;]?");
+  return word.size() < 16 && std::regex_match(lowercase(word), form);
+}
+
+bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+
+bool lacks_unit(std::string_view size) { return is_digit(size.back()) || size.back() == '.'; }
+
 // Takes the size at `next`, with its unit if that stands apart.
-std::string size_at(const words& line, std::size_t& next) {
+std::string size_at(const words& line, std::size_t& next, const scenario_builder& builder) {
   std::string text(line[next++]);
-  const bool is_bare = text.back() >= '0' && text.back() <= '9';
-  // "25 G" is a size that parse_size must refuse, and not 25 bytes in a stream G.
-  if (is_bare && next < line.size() &&
-      (is_unit(line[next]) || (line[next].size() == 1 && line[next].find_first_of("kmgKMGT") == 0)))
-    (text += ' ') += line[next++];
+  if (!lacks_unit(text) || next == line.size()) return text;
+  const std::string_view word = line[next];
+  const bool is_prefix = word.size() == 1 && word.find_first_of("kmgKMGT") == 0;
+  if (is_unit(word) || is_prefix || (!builder.has_stream(word) && looks_like_unit(word)))
+    return fmt::format("{} {}", text, line[next++]);
+  if (text.size() <= 3 && word.size() == 3 && std::ranges::all_of(word, is_digit) &&
+      !builder.has_stream(word)) {
+    throw input_error(fmt::format(
+        R"("{0} {1}" is ambiguous; write {0}{1} for one size, or "{0}B {1}" for a size and a stream)", text,
+        word));
+  }
   return text;
 }
 
-probe::pool_settings read_pool(const words& line) {
+probe::pool_settings read_pool(const words& line, const scenario_builder& builder) {
   probe::pool_settings pool;
   std::set<std::string> given;
   for (std::size_t next = 1; next < line.size();) {
@@ -50,14 +69,15 @@ probe::pool_settings read_pool(const words& line) {
           fmt::format("unknown setting \"{}\"; expected pool [limit=SIZE] [keep=SIZE|all]", key));
     if (next == line.size()) throw input_error(key + " has no size");
     if (!given.insert(key).second) throw input_error(key + " is given twice");
-    const std::string size = size_at(line, next);
+    const std::string size = size_at(line, next, builder);
     if (key == "limit") pool.limit = parse_limit(size);
     if (key == "keep") pool.keep = lowercase(size) == "all" ? probe::keep_all : parse_amount(size);
   }
   return pool;
 }
 
-void read_step(const words& line, operation op, long long number, scenario_builder& builder) {
+void read_step(const words& line, operation op, long long number, scenario_builder& builder,
+               std::vector<std::string>& notes) {
   constexpr std::array forms{"alloc NAME SIZE [STREAM]",
                              "free NAME [STREAM]",
                              "busy [STREAM]",
@@ -70,7 +90,14 @@ void read_step(const words& line, operation op, long long number, scenario_build
   if (line.size() < least_words[form])
     throw input_error(fmt::format("too few words; expected {}", forms[form]));
   std::size_t next = op <= operation::free ? 2 : 1;
-  const long long bytes = op == operation::alloc ? parse_amount(size_at(line, next)) : 0;
+  const long long bytes = op == operation::alloc ? parse_amount(size_at(line, next, builder)) : 0;
+  // No list holds every way to misspell a unit.
+  if (op == operation::alloc && next == 3 && line.size() == 4 && bytes < 1024 && notes.empty() &&
+      lacks_unit(line[2]) && std::ranges::none_of(line[3], is_digit) && !builder.has_stream(line[3])) {
+    notes.push_back(
+        fmt::format("Line {} takes {} in a stream called {}. The units are B, KiB, MiB, GiB and TiB.", number,
+                    counted(bytes, "byte"), line[3]));
+  }
   const auto stream = [&]() -> std::optional<int> {
     if (next == line.size() || op == operation::trim) return std::nullopt;
     if (is_unit(line[next]))
@@ -94,12 +121,13 @@ replay_input read_typed_scenario(std::istream& text, const std::string& file) {
   scenario_builder builder;
   std::optional<probe::pool_settings> pool;
   words line;
+  std::vector<std::string> notes;
   for_each_line(text, file, [&](std::string_view whole, long long number, bool /*is_ended*/) {
     split_words(whole, false, line);
     if (line.empty()) return;
     const std::string first = lowercase(line[0]);
     if (const auto known = std::ranges::find(operation_names, first); known != operation_names.end())
-      return read_step(line, static_cast<operation>(known - operation_names.begin()), number, builder);
+      return read_step(line, static_cast<operation>(known - operation_names.begin()), number, builder, notes);
     if (builder.empty() && first.find_first_of(",;") != std::string::npos)
       throw input_error(
           "this looks like a table; RMM's log needs its header, with Action, Pointer, Size and Stream");
@@ -111,10 +139,10 @@ replay_input read_typed_scenario(std::istream& text, const std::string& file) {
     }
     if (pool || !builder.empty()) throw input_error("pool comes once, before the first step");
     split_words(whole, true, line);
-    pool = read_pool(line);
+    pool = read_pool(line, builder);
   });
   if (builder.empty()) throw input_error(file + ": it has no steps; a first one could be: alloc a 64MiB");
-  return {input_kind::scenario, builder.finish(pool.value_or(probe::pool_settings{}))};
+  return {.scenario = builder.finish(pool.value_or(probe::pool_settings{})), .notes = notes};
 }
 
 }  // namespace cumemlab
