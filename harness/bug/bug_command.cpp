@@ -26,13 +26,16 @@ struct bug_options {
 
 std::vector<result> results_of(const std::string& experiment, const std::vector<fs::path>& paths) {
   std::set<std::string> names;
-  std::vector<fs::path> files;
+  std::vector<result> results;
   for (const result& each : load_distinct_results(paths)) {
     names.insert(each.experiment.name);
     if (each.experiment.name != experiment) continue;
-    for (const origin& file : origins_of(each)) files.emplace_back(file.path);
+    for (const origin& file : origins_of(each)) {
+      // Twins differ in their times, which only their files have. A pipe cannot be read again.
+      results.push_back(fs::is_regular_file(file.path) ? load_results({file.path}).front() : each);
+      results.back().twins.clear();
+    }
   }
-  std::vector<result> results = load_results(files);
   if (results.empty()) {
     throw input_error(fmt::format("these results hold no experiment \"{}\"; {}", experiment,
                                   suggestion(experiment, {names.begin(), names.end()})));
@@ -109,7 +112,7 @@ exit_code write_bug(const installation& installed, const bug_options& options) {
   write_file(draft / "report.txt", render_text(content, false));
   write_file(draft / "repro.cu", made.source);
   add_evidence(draft, results);
-  publish(draft, options.output);
+  publish(draft, options.output, options.experiment);
 
   print(document{heading{2, bug_title(*subject)},
                  table{{},

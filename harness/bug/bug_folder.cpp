@@ -36,20 +36,25 @@ void add_evidence(const fs::path& folder, std::vector<result> results) {
   }
 }
 
-void publish(const fs::path& draft, const fs::path& folder) {
+void publish(const fs::path& draft, const fs::path& folder, const std::string& experiment) {
   const fs::path packed = draft.string() + ".tar.gz";
   const process_outcome outcome =
       run_process({{"tar", "--create", "--gzip", "--file", packed, "--owner=0", "--group=0",
                     "--numeric-owner", "--directory", draft.parent_path(), draft.filename()}});
   prepare_folder(folder);
-  fs::remove_all(folder / "evidence");
-  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(draft)) {
-    if (entry.is_regular_file())
-      copy_whole_file(entry.path(), folder / entry.path().lexically_relative(draft));
+  std::map<fs::path, fs::path> sources;
+  const auto add_files_of = [&](const std::string& name) {
+    for (const fs::path& path : paths_written(folder, name)) sources[path] = draft / path.filename();
+  };
+  add_files_of(experiment);
+  // The earlier report may be of another experiment, after which its plots are named.
+  for (const fs::path file : everything_under(folder / "evidence")) {
+    if (file.extension() == ".json") add_files_of(file.stem());
   }
+  sources[archive_path(folder)] = outcome.succeeded() ? packed : fs::path();
+  replace_together(sources);
   if (!outcome.succeeded())
     throw measurement_error(fmt::format("{} is written, but tar {}", folder.string(), describe_end(outcome)));
-  copy_whole_file(packed, archive_path(folder));
 }
 
 }  // namespace cumemlab

@@ -36,6 +36,7 @@ std::vector<fs::path> paths_written(const fs::path& folder, const std::string& e
 void add_evidence(const fs::path& folder, std::vector<result> results);
 
 // Copies a finished report from where it was put together, and archives just those files, with no owner.
-void publish(const fs::path& draft, const fs::path& folder);
+// An earlier report is replaced whole or not at all.
+void publish(const fs::path& draft, const fs::path& folder, const std::string& experiment);
 
 }  // namespace cumemlab

@@ -26,8 +26,10 @@ verification verify(const reproducer& made, bool has_workaround, const installat
 
   const temporary_folder folder;
   write_file(folder.path() / "repro.cu", made.source);
+  settings variables = own_variables();
+  variables["TMPDIR"] = folder.path();  // An interrupted nvcc leaves its own files behind.
   const process_outcome build =
-      run_process({made.build_command, own_variables(), std::chrono::minutes(5), folder.path()});
+      run_process({made.build_command, variables, std::chrono::minutes(5), folder.path()});
   if (build.end == process_end::not_started)
     return {"the machine that wrote this report has no nvcc in PATH"};
   if (!build.succeeded()) return {"nvcc " + without_private_names(describe_end(build))};

@@ -9,6 +9,7 @@
 #include "corpus/catalog.hpp"
 #include "corpus/result_file.hpp"
 #include "support/file_io.hpp"
+#include "support/input_file.hpp"
 
 namespace cumemlab {
 namespace {
@@ -94,10 +95,14 @@ std::vector<std::string> json_files_in(const fs::path& folder) {
 
 std::vector<result> load(const std::vector<fs::path>& paths, result_list list) {
   std::unordered_set<std::string> seen;
-  const auto is_repeated = [&](const fs::path& file) { return !seen.insert(fs::canonical(file)).second; };
+  const auto is_repeated = [&](const fs::path& file) {
+    std::error_code is_nameless;  // As a pipe is.
+    const fs::path name = fs::canonical(file, is_nameless);
+    return !is_nameless && !seen.insert(name).second;
+  };
   for (const fs::path& path : paths) {
     if (!fs::is_directory(path)) {
-      result each = read_result(json_node::parse(read_text_file(path), path), path);
+      result each = read_result(json_node::parse(input_file(path, largest_file_bytes).rest(), path), path);
       if (!is_repeated(path)) list.add(std::move(each));
       continue;
     }

@@ -1,11 +1,12 @@
 """Turns a PyTorch memory snapshot into a log like RMM's, and prints other facts as JSON.
 
-Usage: read_snapshot.py SNAPSHOT LOG DEVICE
+Usage: read_snapshot.py SNAPSHOT OPENER LOG DEVICE
+
+OPENER is the module that opens it: io, gzip, lzma or bz2.
 """
 
-import gzip
+import importlib
 import json
-import lzma
 import pickle
 import resource
 import sys
@@ -33,16 +34,14 @@ class DataUnpickler(pickle.Unpickler):
         )
 
 
-def load(path: Path) -> Entry:
-    opener: Any = {".xz": lzma.open, ".gz": gzip.open}.get(path.suffix.lower(), open)
+def load(path: Path, opener: str) -> Entry:
+    open_file = importlib.import_module(opener).open
     # A few bytes of pickle can ask for any amount of memory.
-    room = (1 << 30) + path.stat().st_size * (40 if opener is open else 2000)
+    room = (1 << 30) + path.stat().st_size * (40 if opener == "io" else 2000)
     _, hard = resource.getrlimit(resource.RLIMIT_AS)
     resource.setrlimit(resource.RLIMIT_AS, (room if hard < 0 else min(room, hard), hard))
     try:
-        with opener(path, "rb") as file:
-            if not file.peek(1).startswith(b"\x80"):
-                raise BadSnapshot("only a snapshot may be compressed; decompress this file first")
+        with open_file(path, "rb") as file:
             snapshot = DataUnpickler(file).load()
     except BadSnapshot:
         raise
@@ -149,8 +148,8 @@ def reserve_facts(trace: list[Entry], segments: list[Entry]) -> Entry:
     return {"peak_reserved": peak, "room_at_failure": room}
 
 
-def convert(source: Path, log: Path, wanted: int) -> Entry:
-    snapshot = load(source)
+def convert(source: Path, opener: str, log: Path, wanted: int) -> Entry:
+    snapshot = load(source, opener)
     written = snapshot.get("device_traces", [])
     if not isinstance(written, list | tuple) or len(written) > 1024:
         raise BadSnapshot("device_traces is not a list with an entry for each device")
@@ -184,7 +183,7 @@ def convert(source: Path, log: Path, wanted: int) -> Entry:
 
 if __name__ == "__main__":
     try:
-        print(json.dumps(convert(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]))))
+        print(json.dumps(convert(Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3]), int(sys.argv[4]))))
     except BadSnapshot as error:
         print(error, file=sys.stderr)
         sys.exit(EXIT_BAD_INPUT)

@@ -1,11 +1,139 @@
 #include "replay/readers.hpp"
 
+#include <charconv>
+#include <fstream>
+
 #include "corpus/value.hpp"
 #include "support/file_io.hpp"
+#include "support/input_file.hpp"
 #include "support/json_reader.hpp"
 #include "support/process.hpp"
 
 namespace cumemlab {
+namespace {
+
+constexpr const char* not_compressed = "io";
+
+// The module of Python's that opens a file which starts so.
+std::string opener_for(std::string_view start) {
+  if (start.starts_with("\x1f\x8b")) return "gzip";
+  if (start.starts_with("\xfd"
+                        "7zXZ"))
+    return "lzma";
+  return start.starts_with("BZh") ? "bz2" : not_compressed;
+}
+
+constexpr const char* decompress_script = R"(
+import importlib, shutil, sys
+opener = importlib.import_module(sys.argv[1])
+try:
+    shutil.copyfileobj(opener.open(sys.argv[2]), sys.stdout.buffer)
+except Exception as error:
+    print(f"it cannot be decompressed: {error}", file=sys.stderr)
+    sys.exit(2)
+)";
+
+// A file that Python reads.
+struct python_input {
+  std::string python;
+  std::string name;  // As the user gave it.
+  fs::path path;
+  std::string opener;
+
+  void require_success(const process_outcome& outcome) const {
+    if (outcome.end == process_end::exited && outcome.code == exit_bad_input)
+      throw input_error(fmt::format("{}: {}", name, trimmed(outcome.errors)));
+    if (outcome.succeeded()) return;
+    throw measurement_error(
+        fmt::format("a snapshot or a compressed file is read by Python 3.10 or later, which CUMEMLAB_PYTHON "
+                    "can name; {} {}",
+                    python, describe_end(outcome)));
+  }
+};
+
+// Where another process can read it from its start. A pipe is copied for that.
+fs::path lasting_path(const fs::path& file, input_file& content, const fs::path& scratch) {
+  std::error_code error;
+  if (fs::path real = fs::canonical(file, error); file != "-" && fs::is_regular_file(real, error))
+    return real;
+  std::ofstream copy(scratch / "input", std::ios::binary);
+  for (std::string part(64 << 10, '\0'); content && copy;)
+    copy.write(part.data(), content.read(part.data(), std::ssize(part)).gcount());
+  if (!copy.flush()) {
+    throw measurement_error(
+        fmt::format("cannot keep a copy of {} in {}; set TMPDIR to a folder with more room", file.string(),
+                    scratch.string()));
+  }
+  return scratch / "input";
+}
+
+bool is_pickle(const input_file& content) { return content.start().starts_with('\x80'); }
+
+replay_input read_snapshot(const installation& installed, const python_input& file, const fs::path& scratch,
+                           int device) {
+  const fs::path log = scratch / "log.csv";
+  const process_outcome outcome =
+      run_process({.arguments = {file.python, "-I", "-B", installed.snapshot_reader(), file.path, file.opener,
+                                 log, std::to_string(device)},
+                   .time_limit = std::chrono::minutes(20)});
+  file.require_success(outcome);
+  replay_input input = read_rmm_log(*open_text(log), file.name);
+  const json_node facts = json_node::parse(outcome.output, file.name);
+  input.kind = input_kind::pytorch_snapshot;
+  input.pytorch = {facts["device"].whole_number(), facts["peak_reserved"].whole_number(),
+                   facts["room_at_failure"].whole_number()};
+  for (const json_node& note : facts.items_of("notes")) input.notes.push_back(note.text());
+  return input;
+}
+
+replay_input read_text(input_file& content, const std::string& file) {
+  std::string lines(content.start());
+  if (lines.find('\0') != std::string::npos || lines.starts_with("\x28\xb5\x2f\xfd")) {
+    throw input_error(fmt::format(
+        "{}: neither text nor a pickle; expected a scenario, RMM's CSV log or a PyTorch snapshot. Save a "
+        "workbook as CSV, and unpack an archive or any compression but gzip, xz and bzip2",
+        file));
+  }
+  std::ranges::replace(lines, '\r', '\n');
+  const auto read =
+      std::ranges::any_of(split(lines, '\n'), is_rmm_header) ? read_rmm_log : read_typed_scenario;
+  return read(content, file);
+}
+
+replay_input read_any(const installation& installed, const fs::path& file, int device) {
+  input_file content(file, largest_trace_bytes);
+  const std::string opener = opener_for(content.start());
+  if (opener == not_compressed && !is_pickle(content)) return read_text(content, file);
+
+  const temporary_folder scratch;
+  const python_input input{environment_variable("CUMEMLAB_PYTHON").value_or(own_python(installed)), file,
+                           lasting_path(file, content, scratch.path()), opener};
+  if (opener != not_compressed) {
+    piped_process decompressor({{input.python, "-I", "-B", "-c", decompress_script, opener, input.path}});
+    input_file plain(decompressor.open_output(), file, largest_trace_bytes,
+                     [&] { input.require_success(decompressor.finish()); });
+    if (!is_pickle(plain)) return read_text(plain, file);
+  }
+  return read_snapshot(installed, input, scratch.path(), device);
+}
+
+// Asked to log to NAME.EXT, RMM's Python package writes NAME.dev0.EXT and so on. Empty if the file is there.
+std::map<int, fs::path> logs_by_device(const fs::path& file) {
+  std::map<int, fs::path> logs;
+  std::error_code ignored;
+  if (file == "-" || fs::exists(file, ignored)) return logs;
+  const std::string start = file.stem().string() + ".dev";
+  for (const fs::path& each : fs::directory_iterator(fs::absolute(file).parent_path(), ignored)) {
+    const std::string name = each.filename();
+    if (!name.starts_with(start)) continue;
+    int device = 0;
+    const auto [end, error] = std::from_chars(name.data() + start.size(), name.data() + name.size(), device);
+    if (error == std::errc() && end == file.extension().string()) logs[device] = file.parent_path() / name;
+  }
+  return logs;
+}
+
+}  // namespace
 
 long long parse_amount(std::string_view text) {
   const long long bytes = parse_size(text);
@@ -19,46 +147,15 @@ long long parse_limit(std::string_view text) {
   return bytes;
 }
 
-replay_input read_snapshot(const installation& installed, const fs::path& file, int device) {
-  const temporary_folder scratch;
-  const fs::path log = scratch.path() / "log.csv";
-  const std::string python = environment_variable("CUMEMLAB_PYTHON").value_or(own_python(installed));
-  const process_outcome outcome = run_process(
-      {.arguments = {python, "-I", "-B", installed.snapshot_reader(), file, log, std::to_string(device)},
-       .time_limit = std::chrono::minutes(20)});
-  if (outcome.end == process_end::exited && outcome.code == exit_bad_input)
-    throw input_error(fmt::format("{}: {}", file.string(), trimmed(outcome.errors)));
-  if (!outcome.succeeded()) {
-    throw measurement_error(
-        fmt::format("a snapshot is read by Python 3.10 or later, which CUMEMLAB_PYTHON can name; {} {}",
-                    python, describe_end(outcome)));
-  }
-  replay_input input = read_rmm_log(*open_text(log), file.string());
-  const json_node facts = json_node::parse(outcome.output, file.string());
-  input.kind = input_kind::pytorch_snapshot;
-  input.pytorch = {facts["device"].whole_number(), facts["peak_reserved"].whole_number(),
-                   facts["room_at_failure"].whole_number()};
-  for (const json_node& note : facts.items_of("notes")) input.notes.push_back(note.text());
-  return input;
-}
-
 replay_input read_replay_input(const installation& installed, const fs::path& file, int device) {
-  const std::string start = read_text_file(file, 4096);
-  if (fs::file_size(file) > largest_trace_bytes)
-    throw input_error(
-        fmt::format("{}: larger than the limit of {} GiB", file.string(), largest_trace_bytes >> 30U));
-  const std::string suffix = lowercase(file.extension().string());
-  if (start.starts_with('\x80') || suffix == ".xz" || suffix == ".gz")
-    return read_snapshot(installed, file, device);
-  if (start.find('\0') != std::string::npos)
-    throw input_error(
-        fmt::format("{}: neither text nor a pickle; expected a scenario, RMM's CSV log or a PyTorch snapshot",
-                    file.string()));
-  std::string lines = start;
-  std::ranges::replace(lines, '\r', '\n');
-  const auto read =
-      std::ranges::any_of(split(lines, '\n'), is_rmm_header) ? read_rmm_log : read_typed_scenario;
-  return read(*open_text(file), file.string());
+  const std::map<int, fs::path> logs = logs_by_device(file);
+  if (logs.empty()) return read_any(installed, file, device);
+  const fs::path& chosen = logs.contains(device) ? logs.at(device) : logs.begin()->second;
+  replay_input input = read_any(installed, chosen, device);
+  input.notes.push_back(
+      fmt::format("This is {}, as RMM names a device's log{}.", chosen.filename().string(),
+                  logs.size() > 1 ? fmt::format("; --device picks another of the {}", logs.size()) : ""));
+  return input;
 }
 
 }  // namespace cumemlab

@@ -32,13 +32,12 @@ struct replay_input {
 // Each throws an input_error that names the line and the cause.
 replay_input read_typed_scenario(std::istream& text, const std::string& file);
 replay_input read_rmm_log(std::istream& text, const std::string& file);
-// Takes the history of that device if it has one, else of the one that ran out, else the longest.
-replay_input read_snapshot(const installation& installed, const fs::path& file, int device);
 
 // Whether the line names the columns of RMM's log.
 bool is_rmm_header(std::string_view line);
 
-// Tells the three apart by content.
+// Tells the three apart by content, in a file or a pipe, compressed or not. Of a snapshot it takes the
+// history of that device if it has one, else of the one that ran out, else the longest.
 replay_input read_replay_input(const installation& installed, const fs::path& file, int device);
 
 // A size that is not negative.

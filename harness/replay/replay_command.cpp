@@ -69,24 +69,35 @@ replay_answer other_answer(const scenario& played, pace pace, const replay_setup
   return predicted;
 }
 
-void write_folder(const installation& installed, const replay_options& options, const replay_answer& answer,
-                  long long allowed) {
+// Returns what to tell the user.
+document write_folder(const installation& installed, const replay_options& options,
+                      const replay_answer& answer, long long allowed) {
+  const temporary_folder draft;
+  std::map<fs::path, fs::path> sources;
+  const auto add = [&](const fs::path& name) { sources[options.output / name] = draft.path() / name; };
   document said;
-  if (options.shrink && answer.diagnosis)
+  if (options.shrink && answer.diagnosis) {
     said = write_shrunk(answer, installed, for_each_driver(options.target, options.drivers), allowed,
-                        options.output);
-  if (options.shrink && !answer.diagnosis)
-    said = {paragraph{
-        std::string("Nothing fails, so there is nothing to shrink.") +
-        (fs::exists(options.output / "repro.cu") ? " The repro.cu in that folder is an earlier one." : "")}};
+                        draft.path(), options.output);
+    std::ranges::for_each(shrunk_files, add);
+  } else if (options.shrink) {
+    const std::string nothing = "Nothing fails, so there is nothing to shrink.";
+    if (std::ranges::any_of(shrunk_files,
+                            [&](const auto& name) { return fs::exists(options.output / name); }))
+      return {paragraph{nothing + " That folder holds an earlier result, and is left as it was."}};
+    said = {paragraph{nothing}};
+  }
   try {
-    draw_pool(installed, answer, options.output);
+    draw_pool(installed, answer, draft.path());
     said.emplace_back(image{"The pool's addresses over time", options.output / pool_figure});
   } catch (const drawing_unavailable& error) {
     tell(fmt::format("Warning: there is no plot: {}.", error.what()));
+    if (sources.empty()) return said;
   }
-  if (options.format == output_format::table) return print("\n"), print(said);
-  tell(trimmed(render_text(said, false)));
+  add(pool_figure);
+  add(fs::path(pool_figure).replace_extension(".svg"));
+  replace_together(sources);
+  return said;
 }
 
 exit_code replay(const installation& installed, const replay_options& options) {
@@ -127,7 +138,15 @@ exit_code replay(const installation& installed, const replay_options& options) {
     for (const std::string& note : input.notes) tell(note);
     if (const std::string doubt = doubt_about(played); options.model && !doubt.empty()) tell(doubt);
   }
-  if (!options.output.empty()) write_folder(installed, options, outcome.asked, setup.allowed);
+  if (!options.output.empty()) {
+    const document said = write_folder(installed, options, outcome.asked, setup.allowed);
+    if (options.format == output_format::table) {
+      print("\n");
+      print(said);
+    } else {
+      tell(trimmed(render_text(said, false)));
+    }
+  }
   const bool differ = outcome.asked.drivers_differ();
   return differ || outcome.asked.lead().summary.failures > 0 ? exit_changed : exit_unchanged;
 }
@@ -138,7 +157,7 @@ command replay_command(const installation& installed) {
   static replay_options in;
   return {"replay",
           "Play allocations on CUDA's pool, or predict them, and say why one fails",
-          {{"FILE", &in.file, "A scenario, a PyTorch memory snapshot or RMM's CSV log"},
+          {{"FILE", &in.file, "A scenario, a PyTorch memory snapshot or RMM's CSV log; - for standard input"},
            {.names = "--seed",
             .into = &in.seed,
             .meaning = "In place of a file: this walk of pool_walks",

@@ -26,7 +26,8 @@ void add_expectation(document& content, const installation& installed, failure_c
 }  // namespace
 
 document write_shrunk(const replay_answer& answer, const installation& installed,
-                      const std::vector<target_options>& gpus, long long allowed, const fs::path& folder) {
+                      const std::vector<target_options>& gpus, long long allowed, const fs::path& draft,
+                      const fs::path& folder) {
   const std::optional<parting>& parted = answer.lead().from_prediction;
   const std::optional<shrunk_scenario> story =
       parted && parted->number <= answer.diagnosis->failure.number ? std::nullopt : shrink(answer.scenario);
@@ -90,9 +91,9 @@ document write_shrunk(const replay_answer& answer, const installation& installed
     add_filing(report, shown_on, "Paste this report and attach repro.cu.");
 
   const std::string text = fmt::format("# {}.\n{}", origin, to_string(shrunk));
-  write_files({{folder / "shrunk.scenario", text},
-               {folder / "repro.cu", made.source},
-               {folder / "report.md", render_markdown(report)}});
+  write_files({{draft / "shrunk.scenario", text},
+               {draft / "repro.cu", made.source},
+               {draft / "report.md", render_markdown(report)}});
   return {heading{2, origin}, code{std::string(trimmed(to_string(shrunk)))}, summary};
 }
 

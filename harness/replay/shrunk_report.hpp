@@ -12,9 +12,10 @@ inline const std::vector<std::string> shrunk_files{"shrunk.scenario", "repro.cu"
 reproducer straight_line_reproducer(const shrunk_scenario& story, const std::string& title,
                                     bool has_workaround);
 
-// Shrinks the answer's first failure and writes those files, with the reproducer run on each of `gpus` if it
-// is allowed. Returns what to tell the user.
+// Shrinks the answer's first failure and writes those files to `draft`, with the reproducer run on each of
+// `gpus` if it is allowed. Returns what to tell the user once they are in `folder`.
 document write_shrunk(const replay_answer& answer, const installation& installed,
-                      const std::vector<target_options>& gpus, long long allowed, const fs::path& folder);
+                      const std::vector<target_options>& gpus, long long allowed, const fs::path& draft,
+                      const fs::path& folder);
 
 }  // namespace cumemlab

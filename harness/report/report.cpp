@@ -77,9 +77,14 @@ void draw_report(const installation& installed, const std::vector<result>& resul
   const fs::path bundle = scratch.path() / "bundle.json";
   write_file(bundle, bundle_of(installed, results, judgements, peers, corpus)
                          .dump(-1, ' ', false, json::error_handler_t::replace));
-  std::vector<std::string> arguments{bundle, "--output", fs::absolute(folder)};
+  const fs::path draft = scratch.path() / "report";
+  prepare_folder(draft);
+  std::vector<std::string> arguments{bundle, "--output", draft};
   if (!with_page) arguments.emplace_back("--figures-only");
   draw(installed, python, arguments);
+  std::map<fs::path, fs::path> sources;
+  for (const fs::path& file : fs::directory_iterator(draft)) sources[folder / file.filename()] = file;
+  replace_together(sources);
 }
 
 command report_command(const installation& installed) {

@@ -12,26 +12,13 @@
 #include <set>
 #include <sstream>
 
+#include "support/input_file.hpp"
+#include "support/interruption.hpp"
 #include "support/process.hpp"
 #include "support/text.hpp"
 
 namespace cumemlab {
 namespace {
-
-std::string from_utf16(const fs::path& path, std::string text) {
-  std::string converted(text.size() * 2, '\0');
-  char* in = text.data();
-  char* out = converted.data();
-  std::size_t in_left = text.size();
-  std::size_t out_left = converted.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  if (in_left != 0)
-    throw input_error(fmt::format("{}: damaged UTF-16 text; save it as UTF-8", path.string()));
-  converted.resize(converted.size() - out_left);
-  return converted;
-}
 
 bool write_all(int file, std::string_view text) {
   while (!text.empty()) {
@@ -40,6 +27,17 @@ bool write_all(int file, std::string_view text) {
     if (written > 0) text.remove_prefix(static_cast<std::size_t>(written));
   }
   return fsync(file) == 0;
+}
+
+fs::path draft_of(const fs::path& target) {
+  return target.parent_path() / fmt::format(".{}.{}.tmp", target.filename().string(), getpid());
+}
+
+std::string bytes_of(const fs::path& file) {
+  std::ostringstream content;
+  if (!(content << std::ifstream(file, std::ios::binary).rdbuf()))
+    throw measurement_error(fmt::format("cannot read {}", file.string()));
+  return content.str();
 }
 
 void walk(const fs::path& folder, std::set<fs::path>& seen, std::vector<std::string>& all) {
@@ -58,53 +56,74 @@ void walk(const fs::path& folder, std::set<fs::path>& seen, std::vector<std::str
 
 }  // namespace
 
+bool is_utf16(std::string_view text) { return text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"); }
+
+std::string from_utf16(const fs::path& path, std::string text) {
+  std::string converted(text.size() * 2, '\0');
+  char* in = text.data();
+  char* out = converted.data();
+  std::size_t in_left = text.size();
+  std::size_t out_left = converted.size();
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  iconv(converter, &in, &in_left, &out, &out_left);
+  iconv_close(converter);
+  if (in_left != 0)
+    throw input_error(fmt::format("{}: damaged UTF-16 text; save it as UTF-8", path.string()));
+  converted.resize(converted.size() - out_left);
+  return converted;
+}
+
+void require_size_within(const std::string& file, std::uintmax_t bytes, std::uintmax_t most_bytes) {
+  if (bytes <= most_bytes) return;
+  const bool is_large = most_bytes >= 1U << 30U;
+  throw input_error(fmt::format("{}: larger than the limit of {} {}", file,
+                                most_bytes >> (is_large ? 30U : 20U), is_large ? "GiB" : "MiB"));
+}
+
 std::string read_text_file(const fs::path& path, std::size_t first_bytes) {
   std::error_code error;
   const std::uintmax_t size = std::min(fs::file_size(path, error), first_bytes);
   if (error) throw input_error(fmt::format("{}: {}", path.string(), error.message()));
-  if (size > largest_file_bytes) {
-    throw input_error(
-        fmt::format("{}: larger than the limit of {} MiB", path.string(), largest_file_bytes >> 20U));
-  }
+  require_size_within(path, size, largest_file_bytes);
   std::string text(size, '\0');
   if (!std::ifstream(path, std::ios::binary).read(text.data(), static_cast<std::streamsize>(size))) {
     throw input_error(fmt::format("{}: {}", path.string(), std::strerror(errno)));
   }
-  const bool utf16 = text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff");
-  return utf16 ? from_utf16(path, std::move(text)) : text;
+  return is_utf16(text) ? from_utf16(path, std::move(text)) : text;
 }
 
 std::unique_ptr<std::istream> open_text(const fs::path& path) {
-  // Nothing is left of a file's first two bytes if they are the mark of UTF-16.
-  if (read_text_file(path, 2).empty()) return std::make_unique<std::istringstream>(read_text_file(path));
-  return std::make_unique<std::ifstream>(path, std::ios::binary);
+  return std::make_unique<input_file>(path, UINTMAX_MAX);
 }
 
 void for_each_line(std::istream& text, const std::string& file, const line_sink& take) {
   constexpr std::size_t longest = 64 << 10;
   std::string buffer;
   long long number = 1;
-  try {
-    while (text) {
-      const std::size_t kept = buffer.size();
-      buffer.resize(kept + longest);
-      buffer.resize(kept + text.read(buffer.data() + kept, longest).gcount());
-      if (text.bad()) throw input_error(std::strerror(errno));
-      std::string_view rest = buffer;
-      if (number == 1 && rest.starts_with("\xef\xbb\xbf")) rest.remove_prefix(3);
-      while (!rest.empty()) {
-        const std::size_t end =
-            std::ranges::find_if(rest, [](char byte) { return byte == '\n' || byte == '\r'; }) - rest.begin();
-        if (end > longest) throw input_error("longer than the limit of 64 KiB");
-        if (text && end + 1 >= rest.size()) break;
+  const auto at_line = [&](std::string_view cause) {
+    return input_error(fmt::format("{}: line {}: {}", file, number, cause));
+  };
+  while (text) {
+    const std::size_t kept = buffer.size();
+    buffer.resize(kept + longest);
+    buffer.resize(kept + text.read(buffer.data() + kept, longest).gcount());
+    if (text.bad()) throw at_line(std::strerror(errno));
+    std::string_view rest = buffer;
+    if (number == 1 && rest.starts_with("\xef\xbb\xbf")) rest.remove_prefix(3);
+    while (!rest.empty()) {
+      const std::size_t end =
+          std::ranges::find_if(rest, [](char byte) { return byte == '\n' || byte == '\r'; }) - rest.begin();
+      if (end > longest) throw at_line("longer than the limit of 64 KiB");
+      if (text && end + 1 >= rest.size()) break;
+      try {
         take(rest.substr(0, end), number, end < rest.size());
-        rest.remove_prefix(std::min(rest.size(), end + (rest.substr(end).starts_with("\r\n") ? 2 : 1)));
-        ++number;
+      } catch (const input_error& error) {
+        throw at_line(error.what());
       }
-      buffer.erase(0, buffer.size() - rest.size());
+      rest.remove_prefix(std::min(rest.size(), end + (rest.substr(end).starts_with("\r\n") ? 2 : 1)));
+      ++number;
     }
-  } catch (const input_error& error) {
-    throw input_error(fmt::format("{}: line {}: {}", file, number, error.what()));
+    buffer.erase(0, buffer.size() - rest.size());
   }
 }
 
@@ -120,9 +139,9 @@ void write_files(const std::map<fs::path, std::string_view>& texts) {
   };
   for (const auto& [path, text] : texts) {
     const fs::path target = fs::is_symlink(path, ignored) ? fs::weakly_canonical(path) : path;
+    if (fs::is_directory(target, ignored)) fail(path, EISDIR);
     fs::create_directories(target.parent_path(), ignored);
-    const fs::path& draft = drafts[target] =
-        target.parent_path() / fmt::format(".{}.{}.tmp", target.filename().string(), getpid());
+    const fs::path& draft = drafts[target] = draft_of(target);
     const int file = open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     if (file < 0) fail(path, errno);
     if (struct stat old{}; stat(target.c_str(), &old) == 0) {
@@ -158,13 +177,17 @@ folder_lock::folder_lock(const fs::path& folder, if_taken policy) : path_(folder
     }
     struct stat held {
     }, named{};
-    if (fstat(file_, &held) != 0 || (stat(path_.c_str(), &named) == 0 && named.st_ino == held.st_ino)) return;
+    if (fstat(file_, &held) != 0 || (stat(path_.c_str(), &named) == 0 && named.st_ino == held.st_ino)) {
+      remove_if_interrupted(path_);
+      return;
+    }
     close(file_);
   }
 }
 
 folder_lock::~folder_lock() {
   if (file_ < 0) return;
+  forget_path(path_);
   unlink(path_.c_str());
   close(file_);
 }
@@ -177,14 +200,37 @@ void prepare_folder(const fs::path& folder) {
     throw input_error(fmt::format("cannot write to the folder {}: {}", folder.string(), error.message()));
 }
 
-void copy_whole_file(const fs::path& from, const fs::path& to) {
-  std::ostringstream content;
-  if (!(content << std::ifstream(from, std::ios::binary).rdbuf()))
-    throw measurement_error(fmt::format("cannot read {}", from.string()));
-  write_file(to, content.str());
+void replace_together(const std::map<fs::path, fs::path>& sources) {
+  const held_signals held;
+  std::error_code ignored;
+  std::map<fs::path, std::string> files;
+  std::vector<fs::path> folders;
+  try {
+    for (const auto& [target, source] : sources) {
+      if (fs::is_regular_file(source)) files[target] = bytes_of(source);
+      if (!fs::is_directory(source)) continue;
+      folders.push_back(target);
+      for (const fs::path inner : everything_under(source)) {
+        if (fs::is_regular_file(inner))
+          write_file(draft_of(target) / inner.lexically_relative(source), bytes_of(inner));
+      }
+    }
+    write_files({files.begin(), files.end()});
+  } catch (const std::exception&) {
+    for (const fs::path& target : folders) fs::remove_all(draft_of(target), ignored);
+    throw;
+  }
+  for (const fs::path& target : folders) {
+    fs::remove_all(target);
+    fs::rename(draft_of(target), target);
+  }
+  for (const auto& [target, source] : sources) {
+    if (!fs::exists(source)) fs::remove(target, ignored);
+  }
 }
 
 temporary_folder::temporary_folder() {
+  const held_signals held;
   std::error_code ignored;
   std::string name;
   // A job can inherit a TMPDIR that its node does not have.
@@ -193,6 +239,7 @@ temporary_folder::temporary_folder() {
     name = fs::absolute(parent) / "cumemlab-XXXXXX";
     if (mkdtemp(name.data()) == nullptr) continue;
     path_ = name;
+    remove_if_interrupted(path_);
     return;
   }
   throw measurement_error(fmt::format("cannot make {}: {}", name, std::strerror(errno)));
@@ -201,6 +248,7 @@ temporary_folder::temporary_folder() {
 temporary_folder::~temporary_folder() {
   std::error_code ignored;
   fs::remove_all(path_, ignored);
+  forget_path(path_);
 }
 
 }  // namespace cumemlab

@@ -15,7 +15,14 @@ namespace cumemlab {
 
 constexpr std::size_t largest_file_bytes = 64U << 20U;
 
-// As UTF-8, also if it was saved as UTF-16. With `first_bytes`, only its start. Throws input_error.
+// Whether it begins with the mark of UTF-16.
+bool is_utf16(std::string_view text);
+// These two throw input_error.
+std::string from_utf16(const fs::path& path, std::string text);
+void require_size_within(const std::string& file, std::uintmax_t bytes, std::uintmax_t most_bytes);
+
+// As UTF-8, also if it was saved as UTF-16. With `first_bytes`, only its start. Throws input_error,
+// also for a pipe, which could block: an input_file takes those.
 std::string read_text_file(const fs::path& path, std::size_t first_bytes = SIZE_MAX);
 
 // For a text of any length. Throws input_error.
@@ -32,8 +39,9 @@ void write_file(const fs::path& path, std::string_view text);
 // The same for several: none is replaced until all have been written. A file that was there keeps its mode.
 void write_files(const std::map<fs::path, std::string_view>& texts);
 
-// The same for a copy.
-void copy_whole_file(const fs::path& from, const fs::path& to);
+// The same for a result that was put together elsewhere: each key becomes a copy of its value, a file or a
+// folder. A key whose value does not exist is a file left from an earlier result, and is removed.
+void replace_together(const std::map<fs::path, fs::path>& sources);
 
 // Makes the folder and proves that it can be written to, before any work is spent. Throws input_error.
 void prepare_folder(const fs::path& folder);
@@ -57,7 +65,7 @@ class folder_lock {
   int file_ = -1;
 };
 
-// Removed, with all it holds, at the end of its scope.
+// Removed, with all it holds, at the end of its scope or when cumemlab is interrupted.
 class temporary_folder {
  public:
   temporary_folder();

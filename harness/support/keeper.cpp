@@ -6,6 +6,7 @@
 #include <cstring>
 #include <fstream>
 
+#include "support/interruption.hpp"
 #include "support/process.hpp"
 
 namespace cumemlab {
@@ -68,7 +69,10 @@ pid_t start_keeper(const std::function<void()>& become) {
   std::signal(SIGCHLD, SIG_DFL);
   const held_signals held;
   const pid_t keeper = fork_dependent(SIGTERM);
-  if (keeper != 0) return keeper;
+  if (keeper != 0) {
+    end_if_interrupted(keeper);
+    return keeper;
+  }
   try {
     keep(become, held.before());
   } catch (const std::exception& error) {

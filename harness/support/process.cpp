@@ -12,6 +12,7 @@
 #include <cstring>
 #include <utility>
 
+#include "support/interruption.hpp"
 #include "support/text.hpp"
 
 namespace cumemlab {
@@ -88,7 +89,15 @@ int end_keeper(pid_t keeper) {
   int status = 0;
   while (waitpid(keeper, &status, 0) < 0 && errno == EINTR) {
   }
+  forget_keeper(keeper);
   return status;
+}
+
+void record_end(int status, process_outcome& outcome) {
+  outcome.code = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
+  if (outcome.end == process_end::exited && WIFSIGNALED(status)) outcome.end = process_end::signalled;
+  if (outcome.end == process_end::exited && outcome.code == exit_not_started)
+    outcome.end = process_end::not_started;
 }
 
 }  // namespace
@@ -133,13 +142,33 @@ process_outcome run_process(const process_request& request) {
       outcome.end = process_end::timed_out;
     }
   }
-  const int status = end_keeper(keeper);
-
+  record_end(end_keeper(keeper), outcome);
   outcome.seconds = std::chrono::duration<double>(clock::now() - start).count();
-  outcome.code = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
-  if (outcome.end == process_end::exited && WIFSIGNALED(status)) outcome.end = process_end::signalled;
-  if (outcome.end == process_end::exited && outcome.code == exit_not_started)
-    outcome.end = process_end::not_started;
+  return outcome;
+}
+
+piped_process::piped_process(const process_request& request) {
+  pipe_ends output;
+  pipe_ends errors;
+  keeper_ = start_keeper([&] { become(request, output.ends[1], errors.ends[1]); });
+  output_ = std::exchange(output.ends[0], -1);
+  errors_ = std::exchange(errors.ends[0], -1);
+}
+
+piped_process::~piped_process() {
+  if (keeper_ != 0) end_keeper(keeper_);
+  close(output_);
+  close(errors_);
+}
+
+int piped_process::open_output() const { return fcntl(output_, F_DUPFD_CLOEXEC, 0); }
+
+process_outcome piped_process::finish() {
+  process_outcome outcome;
+  record_end(end_keeper(std::exchange(keeper_, 0)), outcome);
+  for (std::array pipes{pollfd{-1, POLLIN, 0}, pollfd{errors_, POLLIN, 0}};
+       pipes[1].fd >= 0 && read_ready(pipes, outcome);) {
+  }
   return outcome;
 }
 

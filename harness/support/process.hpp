@@ -41,6 +41,25 @@ struct process_outcome {
 // Nothing is left of it or its descendants when this returns, nor soon after cumemlab is killed.
 process_outcome run_process(const process_request& request);
 
+// Runs for as long as its output is being read, with no time limit. It may say 64 KiB on standard error.
+class piped_process {
+ public:
+  explicit piped_process(const process_request& request);
+  piped_process(const piped_process&) = delete;
+  piped_process& operator=(const piped_process&) = delete;
+  ~piped_process();
+
+  // The caller closes this descriptor.
+  int open_output() const;
+  // Once, when the output has ended.
+  process_outcome finish();
+
+ private:
+  int keeper_ = 0;
+  int output_ = -1;
+  int errors_ = -1;
+};
+
 // Runs beside cumemlab until the end of its scope.
 class background_process {
  public:
