@@ -26,6 +26,7 @@ target_include_directories(tracer PUBLIC include)
 target_include_directories(tracer SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${CUPTI_INCLUDE_DIR})
 cmake_path(GET CUPTI_LIBRARY PARENT_PATH cupti_folder)
 target_compile_definitions(tracer PRIVATE CUMEMLAB_CUPTI_FOLDER="${cupti_folder}")
+set_source_files_properties(tracer/injection.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)  # So that others can link the rest.
 set_target_properties(tracer PROPERTIES POSITION_INDEPENDENT_CODE ON)
 
 add_library(cumemlab_explain MODULE $<TARGET_OBJECTS:tracer>)

@@ -18,8 +18,8 @@ enum class gap_kind {
   rank_missing,
 };
 inline constexpr std::array gap_names{"not_traced",   "stopped",        "device_left_out",
-                               "meter_failed", "unseen_context", "not_written",
-                               "cut_short",    "damaged",        "rank_missing"};
+                                      "meter_failed", "unseen_context", "not_written",
+                                      "cut_short",    "damaged",        "rank_missing"};
 
 struct gap {
   gap_kind kind = gap_kind::not_traced;

@@ -39,7 +39,8 @@ void untraced_search::look(const fs::path& tracer) {
     if (maps.find("/nvidia-uvm") == std::string::npos ||
         maps.find(tracer.filename().string()) != std::string::npos)
       continue;
-    const bool has_variable = proc_text(pid, "environ").find(explain::injection_variable) != std::string::npos;
+    const bool has_variable =
+        proc_text(pid, "environ").find(explain::injection_variable) != std::string::npos;
     found_ = {
         explain::gap_kind::not_traced,
         fmt::format("{} (process {}) used CUDA without the tracer: {}", trimmed(proc_text(pid, "comm")), pid,

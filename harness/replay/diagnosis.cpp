@@ -69,7 +69,8 @@ long long smallest_limit(const scenario& played) {
 
 std::string amount_text(long long bytes) { return bytes < 1024 ? format_size(bytes) : rounded_size(bytes); }
 
-memory_finding pool_finding(long long request, long long live, long long limit, long long pending, bool sync_helps) {
+memory_finding pool_finding(long long request, long long live, long long limit, long long pending,
+                            bool sync_helps) {
   return find_cause(
       {.kind = request_kind::pool_block,
        .bytes = request,

@@ -10,7 +10,8 @@ namespace cumemlab {
 std::string amount_text(long long bytes);
 
 // By the one diagnosis, for a pool in which synchronizing has been tried.
-memory_finding pool_finding(long long request, long long live, long long limit, long long pending, bool sync_helps);
+memory_finding pool_finding(long long request, long long live, long long limit, long long pending,
+                            bool sync_helps);
 
 enum class remedy_kind { synchronize, reserve, trim };
 inline std::vector<std::string> names_of(remedy_kind /*tag*/) { return {"synchronize", "reserve", "trim"}; }
