@@ -1,5 +1,8 @@
 """`@pytest.mark.gpu_budget("2 GiB")` fails a test during which the process held more than that on a GPU."""
 
+# Every pytest imports an installed plugin, however old. So nothing newer than pytest 6 may be evaluated.
+from __future__ import annotations
+
 import contextlib
 import re
 
@@ -12,7 +15,7 @@ _SHIFTS = {"": 0, "b": 0, "byte": 0, "bytes": 0} | {
     for prefix, shift in (("kibi", 10), ("mebi", 20), ("gibi", 30), ("tebi", 40))
     for name in (f"{prefix[0]}i", f"{prefix[0]}ib", f"{prefix}byte", f"{prefix}bytes")
 }
-_START = pytest.StashKey[int]()
+_held_at_start: dict[pytest.Item, int] = {}
 
 
 def _bytes_in(size: object) -> int:
@@ -40,7 +43,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         with contextlib.suppress(NotExplainedError):
             ledger()
             take_peak()
-            item.stash[_START] = take_peak() if marker.kwargs.get("growth") else 0
+            _held_at_start[item] = take_peak() if marker.kwargs.get("growth") else 0
 
 
 @pytest.hookimpl(trylast=True)
@@ -49,7 +52,7 @@ def pytest_runtest_call(item: pytest.Item) -> None:
     if marker is None:
         return
     budget = _bytes_in(marker.args[0] if marker.args else marker.kwargs.get("size"))
-    start = item.stash.get(_START, 0)
+    start = _held_at_start.pop(item, 0)
     try:
         end, peak = ledger(), take_peak() - start
     except NotExplainedError as error:
