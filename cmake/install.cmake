@@ -2,7 +2,10 @@
 # pip lays a wheel's scripts and data out in the same way, under the environment's prefix.
 set(bin bin)
 set(toolkit_libraries ${CUMEMLAB_LIBRARY_FOLDERS})
+set(own_libraries $ORIGIN/../lib/cumemlab)
 if(SKBUILD)
+  # The same folder while it is still in the wheel, where auditwheel looks.
+  list(APPEND own_libraries $ORIGIN/../data/lib/cumemlab)
   set(bin ${SKBUILD_SCRIPTS_DIR})
   set(tree ${SKBUILD_DATA_DIR}/)
   set(toolkit_libraries "")
@@ -16,9 +19,12 @@ install(DIRECTORY cluster DESTINATION ${tree}share/cumemlab USE_SOURCE_PERMISSIO
 install(FILES explain/include/cumemlab.h DESTINATION ${tree}include)
 install(FILES README.md DESTINATION ${tree}share/doc/cumemlab)
 install(DIRECTORY docs DESTINATION ${tree}share/doc/cumemlab)
-set_target_properties(cumemlab PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/cumemlab")
+set_target_properties(cumemlab PROPERTIES INSTALL_RPATH "${own_libraries}")
 
-set(bundled fmt::fmt)
+set(bundled ${CUMEMLAB_FMT})
+if(TARGET pugixml::shared AND NOT TARGET pugixml::static)
+  list(APPEND bundled pugixml::shared)
+endif()
 if(CUMEMLAB_BUILD_EXPERIMENTS)
   if(NOT CMAKE_CUDA_ARCHITECTURES MATCHES "^all")
     install(CODE "message(WARNING \"Built only for the GPUs ${CMAKE_CUDA_ARCHITECTURES}. ./quickstart build builds for all.\")")

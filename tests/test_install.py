@@ -32,7 +32,8 @@ def test_nothing_in_it_leads_back_to_the_checkout(tree):
     assert all(tree in path.resolve().parents for path in tree.rglob("*"))
     for program in [tree / "bin/cumemlab", *(tree / "libexec").rglob("*")]:
         if program.is_file() and program.suffix != ".missing":
-            libraries = run("ldd", program).replace(str(PROJECT / ".toolkit"), "")
+            libraries = run("ldd", program, env=os.environ | {"LD_LIBRARY_PATH": ""})
+            libraries = libraries.replace(str(PROJECT / ".toolkit"), "")
             assert str(PROJECT) not in libraries
             assert all(str(tree) in line for line in re.findall(r"lib(?:fmt|benchmark).*", libraries))
 
@@ -56,6 +57,14 @@ def test_it_does_the_main_job_from_any_folder_without_nvcc(tree, tmp_path):
         script = "import sys; sys.path.append(sys.argv[1]); import cumemlab; print(cumemlab.ledger().rows)"
         python = [sys.executable, "-B", "-c", script, tree / "share/cumemlab/python"]
         assert cumemlab("explain", "--", *python).startswith("()\n")
+
+
+@pytest.mark.parametrize("is_installed", [True, False])
+def test_pytest_finds_the_plugin_where_the_manual_says(tree, tmp_path, is_installed):
+    (tmp_path / "test_it.py").write_text("import pytest\n@pytest.mark.gpu_budget(1)\ndef test_it(): pass\n")
+    packages = (tree if is_installed else BUILD) / "share/cumemlab/python"
+    command = [sys.executable, "-B", "-m", "pytest", "-p", "cumemlab.pytest_plugin"]
+    assert "1 skipped" in run(*command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(packages)})
 
 
 @pytest.mark.skipif(not (PROJECT / ".git").exists() or not shutil.which("git"), reason="not a git checkout")

@@ -1,7 +1,8 @@
-#include <cupti.h>
 #include <gtest/gtest.h>
 
+#include <fstream>
 #include <future>
+#include <set>
 
 #include "tracer/caller.hpp"
 #include "tracer/calls.hpp"
@@ -12,15 +13,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
+// By its header: where there is no driver, CUPTI 13.2 overflows its stack when asked for a callback's name.
 TEST(calls, the_toolkits_cupti_has_a_callback_for_each) {
-  void* cupti = dlopen(CUPTI_LIBRARY, RTLD_LAZY);
-  ASSERT_NE(cupti, nullptr) << dlerror();
+  constexpr std::string_view prefix = "CUPTI_DRIVER_TRACE_CBID_";
+  std::ifstream header(CUPTI_HEADERS "/cupti_driver_cbid.h");
+  ASSERT_TRUE(header.is_open());
   std::set<const call_kind*> found;
-  for (std::uint32_t id = 1; id < CUPTI_DRIVER_TRACE_CBID_SIZE; ++id) {
-    const char* name = nullptr;
-    if (CUMEMLAB_FUNCTION(cupti, cuptiGetCallbackName)(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) ==
-        CUPTI_SUCCESS)
-      found.insert(find_call_kind(name));
+  for (std::string word; header >> word;) {
+    if (word.starts_with(prefix)) found.insert(find_call_kind(word.substr(prefix.size())));
   }
   for (const auto kinds : all_calls()) {
     for (const call_kind& kind : kinds) EXPECT_TRUE(found.contains(&kind)) << kind.name;
