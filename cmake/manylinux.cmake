@@ -10,9 +10,6 @@ list(PREPEND CMAKE_PREFIX_PATH ${tools})
 set(CMAKE_EXE_LINKER_FLAGS_INIT "-static-libstdc++ -Wl,--exclude-libs,ALL,--gc-sections,--allow-shlib-undefined")
 # A shared fmt would hand the locales of one libstdc++ to the other.
 set(CUMEMLAB_FMT fmt::fmt-header-only CACHE STRING "")
-# This compiler adds its own folder to every program's RPATH. CMake removes it only where it has another to write.
-set(CMAKE_INSTALL_REMOVE_ENVIRONMENT_RPATH ON)
-set(CMAKE_INSTALL_RPATH $ORIGIN)
 
 # libstemmer, which is plain C and not on conda-forge, and at times NCCL come from this system. Their headers
 # are taken alone, as the rest of that folder describes this system's glibc.
