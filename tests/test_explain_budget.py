@@ -48,7 +48,12 @@ def assert_gap(folder, kind, reason):
         ({"FAKE_NVML": "unknown_gpu"}, "", "device_left_out", "GPU 0 is left out"),
         ({}, "cuda.fail_readings(1); cuda.stream(0); cuda.fail_readings(0)", "meter_failed", "NVML failed"),
         ({}, "cuda.throw_in_next_reading(); cuda.stream(0)", "stopped", "tracing stopped early"),
-        ({}, "cuda.use_device(1); cuda.unseen_context(); cuda.whole_pages(MIB)", "unseen_context", "not seen"),
+        (
+            {},
+            "cuda.use_device(1); cuda.unseen_context(); cuda.whole_pages(MIB)",
+            "unseen_context",
+            "not seen",
+        ),
         (
             {},
             "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (99, 99)); cuda.stream(2 * MIB)",
@@ -84,7 +89,10 @@ def test_a_tracer_that_cannot_be_loaded_fails_a_budget(tmp_path, monkeypatch, ou
 
 @pytest.mark.parametrize(
     ("setting", "reason"),
-    [("-uCUDA_INJECTION64_PATH", "something cleared"), ("CUDA_INJECTION64_PATH=/absent", "could not load it")],
+    [
+        ("-uCUDA_INJECTION64_PATH", "something cleared"),
+        ("CUDA_INJECTION64_PATH=/absent", "could not load it"),
+    ],
 )
 def test_a_process_with_a_context_and_no_tracer_fails_a_budget(tmp_path, out, setting, reason):
     (tmp_path / "nvidia-uvm").write_text("The driver's device.")
@@ -135,7 +143,9 @@ def test_a_released_journal_passes_if_it_looks_whole(tmp_path):
     show(folder, "--strict")
     (journal,) = folder.glob("*.jsonl")
     whole = journal.read_text()
-    journal.write_text(whole.replace('"notes":[]', '"notes":["NVML failed at times, so some ledgers are old"]'))
+    journal.write_text(
+        whole.replace('"notes":[]', '"notes":["NVML failed at times, so some ledgers are old"]')
+    )
     assert_gap(folder, "meter_failed", "NVML failed at times")
     journal.write_text(whole[:-40])
     assert_gap(folder, "cut_short", "cut short")

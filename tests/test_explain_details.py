@@ -187,7 +187,9 @@ def test_a_call_of_a_class_is_at_the_line_that_made_it(tmp_path, packages, pytho
     packages("torch")
     with (tmp_path / "site-packages/torch/__init__.py").open("a") as torch:
         torch.write("class Layer:\n    def __init__(self): empty(2 << 20)\n")
-    script = "import torch\nfor _ in range(99): torch.Layer()\nprint(*cumemlab.ledger().sites_of(owner='PyTorch'))"
+    script = (
+        "import torch\nfor _ in range(99): torch.Layer()\nprint(*cumemlab.ledger().sites_of(owner='PyTorch'))"
+    )
     said = cumemlab("explain", "--", python, "-c", PRELUDE + script).stdout
     assert said.count("Site(") == 1
     assert f"<string>:{PRELUDE.count(chr(10)) + 2} in <module>" in said
@@ -294,7 +296,7 @@ def test_a_recorded_pool_fails_in_replay_as_it_did(tmp_path):
     assert (failure["step"], failure["cause"]) == (7, "pool_non_extension")
 
 
-def test_the_pytest_marker_fails_the_test_that_passes_its_budget(tmp_path):
+def test_the_pytest_marker_fails_the_test_that_passes_its_budget(tmp_path, monkeypatch):
     (tmp_path / "test_it.py").write_text(
         PRELUDE
         + textwrap.dedent("""
@@ -310,7 +312,9 @@ def test_the_pytest_marker_fails_the_test_that_passes_its_budget(tmp_path):
         """)
     )
     command = [sys.executable, "-m", "pytest", "-q", "-p", "cumemlab.pytest_plugin", tmp_path / "test_it.py"]
-    said = cumemlab("explain", "--", *command, code=1).stdout
+    with monkeypatch.context() as without_the_module:
+        without_the_module.setenv("PYTHONPATH", os.environ["PYTHONPATH"].split(":")[1])
+        said = cumemlab("explain", "--", *command, code=1).stdout
     assert "1 failed, 2 passed" in said
     assert "122.0 MiB, over the budget of 120.0 MiB" in said
     assert "3 skipped" in subprocess.run(command, capture_output=True, text=True, check=True).stdout

@@ -146,7 +146,10 @@ def test_a_rank_that_is_not_the_last_reads_only_its_own_journals(tmp_path, monke
     (tmp_path / "job.json").write_text('{"format": 1, "job": "", "restarts": ".", "ranks": {"0": "running"}}')
     os.mkfifo(tmp_path / "process-1-1.jsonl")  # Reading it would never end.
     command = [PROGRAM, "explain", "-o", tmp_path, "--budget", "1GiB", "--", *program("")]
-    assert "The last rank" in subprocess.run(command, capture_output=True, text=True, check=True, timeout=200).stderr
+    assert (
+        "The last rank"
+        in subprocess.run(command, capture_output=True, text=True, check=True, timeout=200).stderr
+    )
 
 
 def test_of_ranks_that_run_together_the_last_prints_the_ledgers(tmp_path):

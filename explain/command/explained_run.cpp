@@ -98,7 +98,11 @@ int run_explained(const installation& installed, const explain_options& options)
   tracing traced(installed, name, folder.path, chosen, folder.why_none);
   std::optional<running_mark> mark;
   if (folder.is_kept) mark.emplace(folder.path, name);
-  const int status = run_in_foreground(options.command, traced.variables(), [&] { traced.keep_up(); });
+  settings variables = traced.variables();
+  // Last, so that the program finds the module and the pytest plugin without the wheel.
+  const std::optional<std::string> python_path = environment_variable("PYTHONPATH");
+  variables["PYTHONPATH"] = (python_path ? *python_path + ":" : "") + installed.python_packages().string();
+  const int status = run_in_foreground(options.command, variables, [&] { traced.keep_up(); });
   const command_record& record = traced.finish(status == 0);
   mark.reset();
   const exit_code verdict = tell_ledgers(installed, folder, options, record);

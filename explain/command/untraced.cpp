@@ -40,7 +40,8 @@ void untraced_search::look(const fs::path& tracer) {
         maps.find(tracer.filename().string()) != std::string::npos)
       continue;
     const bool has_variable =
-        proc_text(pid, "environ").find(explain::injection_variable) != std::string::npos;
+        ('\0' + proc_text(pid, "environ")).find('\0' + std::string(explain::injection_variable)) !=
+        std::string::npos;
     found_ = {
         explain::gap_kind::not_traced,
         fmt::format("{} (process {}) used CUDA without the tracer: {}", trimmed(proc_text(pid, "comm")), pid,

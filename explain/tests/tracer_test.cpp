@@ -22,8 +22,16 @@ TEST(calls, the_toolkits_cupti_has_a_callback_for_each) {
   for (std::string word; header >> word;) {
     if (word.starts_with(prefix)) found.insert(find_call_kind(word.substr(prefix.size())));
   }
+  // The program's own CUPTI may be later than the toolkit's.
+  const std::set<std::string_view> newer{
+      "cuGraphAddNode_v3",       "cuLaunchHostFunc_v2",           "cuMemcpy3DBatchAsync",
+      "cuMemcpy3DBatchAsync_v2", "cuMemcpy3DWithAttributesAsync", "cuMemcpyBatchAsync",
+      "cuMemcpyBatchAsync_v2",   "cuMemcpyWithAttributesAsync",   "cuMulticastBindAddr_v2",
+      "cuMulticastBindMem_v2",   "cuStreamBeginRecaptureToGraph"};
+  for (const std::string_view name : newer) EXPECT_NE(find_call_kind(name), nullptr) << name;
   for (const auto kinds : all_calls()) {
-    for (const call_kind& kind : kinds) EXPECT_TRUE(found.contains(&kind)) << kind.name;
+    for (const call_kind& kind : kinds)
+      EXPECT_TRUE(found.contains(&kind) || newer.contains(kind.name)) << kind.name;
   }
 }
 
