@@ -3,6 +3,9 @@ name: cumemlab
 
 on:
   workflow_dispatch:
+    inputs:
+      workload:
+        description: A shell command of your own to measure too
   schedule:
     - cron: "17 3 * * 1"
 
@@ -20,6 +23,14 @@ jobs:
       - name: Measure
         id: measure
         run: ctest --preset gpu
+      # For the scheduled run, set the variable CUMEMLAB_WORKLOAD. Ceilings are in the folder that CUMEMLAB_EXPECTED names.
+      - name: Measure the workload
+        if: ${{ !cancelled() && steps.measure.outcome != 'skipped' && (inputs.workload || vars.CUMEMLAB_WORKLOAD) }}
+        env:
+          WORKLOAD: ${{ inputs.workload || vars.CUMEMLAB_WORKLOAD }}
+          EXPECTED: ${{ vars.CUMEMLAB_EXPECTED || 'expected' }}
+          CUMEMLAB_REQUIRE_GPU: 1
+        run: build/bin/cumemlab run --name workload -o build/gpu-results --overwrite --no-report --expected "$EXPECTED" -- sh -c "$WORKLOAD"
       - name: Draw the report
         if: ${{ !cancelled() && steps.measure.outcome != 'skipped' }}
         run: build/bin/cumemlab report build/gpu-results -o build/gpu-report
@@ -32,3 +43,5 @@ jobs:
             build/gpu-junit.xml
             build/gpu-report/
             build/gpu-results/
+            !build/gpu-results/**/workload.*log
+            !build/gpu-results/**/workload.ledgers/

@@ -10,6 +10,7 @@ Usage: sbatch --nodes=N --gpus-per-node=G --cpus-per-gpu=2 slurm-job.sh [--name-
 
 Runs cumemlab on every GPU of the job, into FOLDER/node<N>/gpu<G>, then checks and draws them together.
 FOLDER must be shared by the nodes. --name-nodes names those folders by host. CUMEMLAB names the program.
+To measure your own program on each GPU, end with: --name NAME -- COMMAND
 A node measures one GPU at a time for every two CPUs that it has.
 TEXT
 }
@@ -66,6 +67,7 @@ program=$(realpath "$program")
 judged_by=()
 for ((i = 1; i <= $#; ++i)); do
   case ${!i} in
+    --) break ;;
     --strict | --expected=*) judged_by+=("${!i}") ;;
     --expected) judged_by+=("${@:i:2}") ;;
   esac

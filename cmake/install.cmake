@@ -17,6 +17,7 @@ install(DIRECTORY plots/cumemlab_plots DESTINATION ${tree}share/cumemlab/plots P
 install(DIRECTORY explain/python/cumemlab DESTINATION ${tree}share/cumemlab/python PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY cluster DESTINATION ${tree}share/cumemlab USE_SOURCE_PERMISSIONS)
 install(FILES explain/include/cumemlab.h DESTINATION ${tree}include)
+install(FILES cmake/cumemlabConfig.cmake DESTINATION ${tree}share/cmake/cumemlab)
 install(FILES README.md DESTINATION ${tree}share/doc/cumemlab)
 install(DIRECTORY docs DESTINATION ${tree}share/doc/cumemlab)
 set_target_properties(cumemlab PROPERTIES INSTALL_RPATH "${own_libraries}")

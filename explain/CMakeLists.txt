@@ -1,7 +1,7 @@
 add_job(accounting diagnosis nlohmann_json::nlohmann_json Threads::Threads)
 target_include_directories(accounting PUBLIC ${PROJECT_SOURCE_DIR}/experiments)
 set_target_properties(accounting PROPERTIES POSITION_INDEPENDENT_CODE ON)
-add_job(command accounting corpus)
+add_job(command accounting compare)
 compile_quickly(command)
 
 configure_file(include/cumemlab.h ${PROJECT_BINARY_DIR}/include/cumemlab.h COPYONLY)
@@ -18,9 +18,9 @@ if(NOT CUPTI_INCLUDE_DIR OR NOT CUPTI_LIBRARY)
 endif()
 
 add_job(tracer accounting Threads::Threads ${CMAKE_DL_LIBS})
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS tracer/ask_pytorch.py)
-file(READ tracer/ask_pytorch.py ask_pytorch)
-file(CONFIGURE OUTPUT embedded/ask_pytorch.inc CONTENT "R\"python(@ask_pytorch@)python\"" @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS tracer/ask_frameworks.py)
+file(READ tracer/ask_frameworks.py ask_frameworks)
+file(CONFIGURE OUTPUT embedded/ask_frameworks.inc CONTENT "R\"python(@ask_frameworks@)python\"" @ONLY)
 target_include_directories(tracer PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded)
 target_include_directories(tracer PUBLIC include)
 target_include_directories(tracer SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${CUPTI_INCLUDE_DIR})
@@ -32,7 +32,10 @@ set_target_properties(tracer PROPERTIES POSITION_INDEPENDENT_CODE ON)
 add_library(cumemlab_explain MODULE $<TARGET_OBJECTS:tracer>)
 target_link_libraries(cumemlab_explain PRIVATE tracer)
 # It shares a process with any C++ runtime, an older one included, so it brings its own and hides it.
-target_link_options(cumemlab_explain PRIVATE
-  -static-libstdc++ -static-libgcc LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/tracer/exports.map
+# A sanitizer has to see that runtime's locks.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  target_link_options(cumemlab_explain PRIVATE -static-libstdc++ -static-libgcc)
+endif()
+target_link_options(cumemlab_explain PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/tracer/exports.map
   LINKER:-z,nodelete)
 set_target_properties(cumemlab_explain PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CUMEMLAB_LIBEXEC})

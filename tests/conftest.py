@@ -17,6 +17,10 @@ os.environ.setdefault("CUMEMLAB_PYTHON", sys.executable)
 HOSTILE = "<script>alert(1)</script> $x_{ =1+1"
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "unsanitized: a sanitizer would add nothing, or is in the way")
+
+
 def require(what, present):
     """Skips the whole file, except in CI, which installs everything."""
     if not present and os.environ.get("CUMEMLAB_REQUIRE_TOOLS") == "1":

@@ -24,6 +24,34 @@ cuda.start()
 cuda.context(100 * MIB)
 """
 
+FAKE_TORCH = """
+import fake_cuda, types
+reserved = allocated = peak = retries = 0
+frames, private = [], []
+class OutOfMemoryError(RuntimeError): pass
+def reserve(size):
+    global reserved
+    size and fake_cuda.whole_pages(size, through="libtorch_cuda.so")
+    reserved += size
+def empty(size):
+    global allocated, peak
+    reserve(size)
+    allocated += size
+    peak = max(peak, allocated)
+def stats(device):
+    return {"reserved_bytes": {"all": {"current": reserved, "peak": reserved}}, "num_alloc_retries": retries,
+            "allocated_bytes": {"all": {"current": allocated, "peak": peak}}}
+_C = types.SimpleNamespace(
+    _cuda_isHistoryEnabled=lambda: True,
+    _cuda_resetPeakMemoryStats=lambda device: globals().update(peak=allocated))
+cuda = types.SimpleNamespace(
+    is_initialized=lambda: True, device_count=lambda: 1, get_allocator_backend=lambda: "native",
+    memory_stats_as_nested_dict=stats,
+    memory_snapshot=lambda: [
+        {"device": 0, "blocks": [{"state": "active_allocated", "size": allocated, "frames": frames}]},
+        *private])
+"""
+
 
 @pytest.fixture(autouse=True)
 def libraries(tmp_path, monkeypatch):
@@ -40,8 +68,17 @@ def libraries(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
 
 
+def sanitized(*command):
+    """With the tracer that .ci/sanitize-tracer has built, if it has."""
+    tracer = os.environ.get("CUMEMLAB_SANITIZED_TRACER")
+    if not tracer:
+        return list(command)
+    variables = [f"{name}={tracer}" for name in ("CUDA_INJECTION64_PATH", "CUMEMLAB_EXPLAIN_LIBRARY")]
+    return ["env", f"LD_PRELOAD={os.environ['CUMEMLAB_SANITIZER']}", *variables, *command]
+
+
 def program(script):
-    return [sys.executable, "-c", PRELUDE + textwrap.dedent(script)]
+    return sanitized(sys.executable, "-c", PRELUDE + textwrap.dedent(script))
 
 
 def explain(script, *options, code=0):

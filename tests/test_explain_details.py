@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from conftest import cumemlab
-from fake_gpu import PRELUDE, compile_c, explain, libraries, lines_of  # noqa: F401
+from fake_gpu import FAKE_TORCH, PRELUDE, compile_c, explain, libraries, lines_of, sanitized  # noqa: F401
 
 # Every other Python that is here, since the tracer reads each version's frames in its own way.
 PYTHONS = {
@@ -19,26 +19,6 @@ PYTHONS = {
     *map(str, Path.home().glob(".pyenv/versions/3.1[0-5].*/bin/python3")),
 }
 PYTHONS |= set(os.environ.get("CUMEMLAB_MORE_PYTHONS", "").split())
-
-FAKE_TORCH = """
-import fake_cuda, types
-reserved = allocated = 0
-frames, private = [], []
-def empty(size):
-    global reserved, allocated
-    fake_cuda.whole_pages(size, through="libtorch_cuda.so")
-    reserved, allocated = reserved + size, allocated + size
-def stats(device):
-    sizes = {"reserved_bytes": reserved, "allocated_bytes": allocated}
-    return {key: {"all": {"current": size}} for key, size in sizes.items()}
-_C = types.SimpleNamespace(_cuda_isHistoryEnabled=lambda: True)
-cuda = types.SimpleNamespace(
-    is_initialized=lambda: True, device_count=lambda: 1, get_allocator_backend=lambda: "native",
-    memory_stats_as_nested_dict=stats,
-    memory_snapshot=lambda: [
-        {"device": 0, "blocks": [{"state": "active_allocated", "size": allocated, "frames": frames}]},
-        *private])
-"""
 
 
 @pytest.fixture
@@ -60,6 +40,7 @@ def packages(tmp_path, monkeypatch):
     return lambda name: monkeypatch.setenv("PYTHONPATH", os.environ["PYTHONPATH"].format(name))
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("python", sorted(filter(os.path.exists, PYTHONS)))
 def test_growth_is_opened_into_python_lines_and_pytorch_is_asked(tmp_path, packages, python):
     packages("torch")
@@ -182,6 +163,7 @@ def test_another_allocators_segment_in_a_mempool_is_left_out_of_the_split(packag
     """)
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("python", sorted(filter(os.path.exists, PYTHONS)))
 def test_a_call_of_a_class_is_at_the_line_that_made_it(tmp_path, packages, python):
     packages("torch")
@@ -225,7 +207,7 @@ C_PROGRAM = """
 
 def test_a_native_site_is_the_function_even_if_it_is_not_exported(tmp_path):
     (tmp_path / "main.c").write_text(C_PROGRAM)
-    told = cumemlab("explain", "--sites", "--", compile_c(tmp_path)).stderr
+    told = cumemlab("explain", "--sites", "--", *sanitized(compile_c(tmp_path))).stderr
     assert "cudaMalloc program 8.0 build_index" in lines_of(told)
 
 

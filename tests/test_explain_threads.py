@@ -4,7 +4,7 @@ import json
 
 import pytest
 from conftest import cumemlab
-from fake_gpu import FAKES, libraries  # noqa: F401
+from fake_gpu import FAKES, libraries, sanitized  # noqa: F401
 
 
 @pytest.mark.parametrize("options", [[], ["--stalls", "--record", "--events"]])
@@ -14,7 +14,9 @@ from fake_gpu import FAKES, libraries  # noqa: F401
 def test_the_journal_is_whole_however_the_program_ends(tmp_path, monkeypatch, options, ending, code):
     monkeypatch.setenv("CUMEMLAB_PYTHON", "/no/plots")
     out = tmp_path / "out"
-    told = cumemlab("explain", "-o", out, *options, "--", FAKES / "hard_program", ending, code=code).stderr
+    told = cumemlab(
+        "explain", "-o", out, *options, "--", *sanitized(FAKES / "hard_program", ending), code=code
+    ).stderr
     assert "Sanitizer" not in told
     shown = json.loads(cumemlab("explain", "--show", out, "--format", "json").stdout)
     assert shown["gaps"] == []

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 from conftest import BUILD, HOSTILE, PROGRAM, cumemlab
-from fake_gpu import FAKES, compile_c, explain, libraries, lines_of, program  # noqa: F401
+from fake_gpu import FAKES, compile_c, explain, libraries, lines_of, program, sanitized  # noqa: F401
 
 
 def test_each_kind_of_call_reaches_its_row_and_library():
@@ -95,6 +95,7 @@ def test_code_that_loads_with_the_context_is_not_base(monkeypatch):
     explain("""assert changes(cumemlab.ledger()) == {"base": 84, "stack": 4, "code": 40, "observer": 12}""")
 
 
+@pytest.mark.unsanitized
 def test_a_child_forked_during_a_call_can_load_libraries(tmp_path):
     (tmp_path / "main.c").write_text("""
         #include <dlfcn.h>
@@ -117,6 +118,7 @@ def test_a_child_forked_during_a_call_can_load_libraries(tmp_path):
     cumemlab("explain", "--", compile_c(tmp_path, "-pthread"))
 
 
+@pytest.mark.unsanitized
 def test_the_cupti_of_the_programs_python_packages_is_preferred(tmp_path, monkeypatch):
     packages = tmp_path / "site-packages"
     (packages / "nvidia/cu99/lib").mkdir(parents=True)
@@ -158,7 +160,10 @@ def test_a_burst_of_allocations_loses_no_peak(tmp_path):
             size = i == 77777 ? 6 << 20 : 2 << 20, fake_free(fake_whole_pages(size), size);
           _exit(0);
         }""")
-    assert "the peak was 106 MiB" in cumemlab("explain", "--strict", "--", compile_c(tmp_path)).stderr
+    assert (
+        "the peak was 106 MiB"
+        in cumemlab("explain", "--strict", "--", *sanitized(compile_c(tmp_path))).stderr
+    )
 
 
 def test_a_driver_that_does_not_answer_costs_attribution_and_not_progress():
@@ -259,6 +264,7 @@ def test_without_a_size_for_the_process_it_says_device_wide(monkeypatch):
         ("CUDA_INJECTION64_PATH", "/absent/profiler.so", "a profiler has set"),
     ],
 )
+@pytest.mark.unsanitized
 def test_the_program_runs_without_a_ledger_and_the_reason_is_given(monkeypatch, variable, value, reason):
     monkeypatch.setenv(variable, value)
     script = """
@@ -285,6 +291,7 @@ def test_a_folder_that_cannot_take_more_does_not_stop_the_program():
     assert "the peak was at least" in told
 
 
+@pytest.mark.unsanitized
 def test_memory_and_disk_do_not_follow_the_number_of_calls(tmp_path):
     script = """
         def resident():

@@ -1,5 +1,6 @@
 """The CPack archive, unpacked somewhere else, and the Python packages."""
 
+import json
 import os
 import re
 import shutil
@@ -36,6 +37,36 @@ def test_nothing_in_it_leads_back_to_the_checkout(tree):
             libraries = libraries.replace(str(PROJECT / ".toolkit"), "")
             assert str(PROJECT) not in libraries
             assert all(str(tree) in line for line in re.findall(r"lib(?:fmt|benchmark).*", libraries))
+
+
+def test_an_outside_project_adds_a_workload_that_is_skipped_without_a_gpu(tree, tmp_path):
+    if not shutil.which("nvcc") or not (tree / "libexec/cumemlab/gpu_info").exists():
+        pytest.skip("nvcc is missing")
+    options = [f"-DCMAKE_PREFIX_PATH={tree}", "-DCMAKE_CUDA_ARCHITECTURES=90"]
+    run("cmake", "-S", PROJECT / "explain/workloads", "-B", tmp_path, *options)
+    run("cmake", "--build", tmp_path)
+    (test,) = json.loads(
+        run("ctest", "--test-dir", tmp_path, "--show-only=json-v1").partition("\n}")[0] + "}"
+    )["tests"]
+    properties = {each["name"]: each["value"] for each in test["properties"]}
+    assert (properties["LABELS"], properties["RESOURCE_LOCK"]) == (["gpu"], ["gpu"])
+    assert test["command"][-5:] == ["--budget", "1200MiB", "--", str(tmp_path / "solver"), "8192"]
+    said = run("ctest", "--test-dir", tmp_path, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
+    assert "example_solver (Skipped)" in said
+
+
+@pytest.mark.parametrize(
+    "arguments", ["NAME a", "NAME a COMMAND true BUDGET ${unset}", 'NAME a COMMAND true BUDGET ""']
+)
+def test_a_workload_that_lacks_a_value_stops_the_configuration(tree, tmp_path, arguments):
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.25)\nproject(a NONE)\n"
+        f"find_package(cumemlab REQUIRED)\ncumemlab_add_workload({arguments})"
+    )
+    command = ["cmake", "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={tree}"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 1
+    assert "cumemlab_add_workload" in done.stderr.partition("(message):")[2]
 
 
 def test_it_does_the_main_job_from_any_folder_without_nvcc(tree, tmp_path):

@@ -69,6 +69,9 @@ void account::apply(const event& next) {
           [&](const call_ended& call) { settle(call); },
           [&](const synchronized& on) { live_.forget_frees(on.device); },
           [&](const pytorch_asked& answer) { take(answer); },
+          [&](const allocator_asked& answer) {
+            devices_[answer.device].allocators[answer.counters.framework] = answer.counters;
+          },
           [](const refused& /*call*/) {},
       },
       next);
@@ -180,6 +183,7 @@ ledger account::ledger_of(int device, const site_namer& name_of) const {
 
   std::erase_if(made.sites, [](const site_row& each) { return each.site.empty(); });
   rename_sites(made.sites, name_of);
+  for (const auto& [framework, counters] : state.allocators) made.allocators.push_back(counters);
   // An answer from before PyTorch last took or returned memory says nothing of now.
   if (state.pytorch.reserved > 0 && state.pytorch.reserved == made.allocated_by(pytorch)) {
     made.tensors = state.pytorch.tensors;

@@ -43,6 +43,7 @@ class account {
     std::int64_t meter = 0;
     explain::counters counters;
     events::pytorch_asked pytorch;
+    std::map<std::string, allocator_counters> allocators;
     std::set<std::string> graph_owners;
     std::map<handle, context_limits> limits_before_call;
     std::int64_t unexplained_before_call = 0;

@@ -42,7 +42,9 @@ struct packer {
       all(value.seconds, value.occasion, value.label, value.ledger);
     } else if constexpr (std::is_same_v<plain, ledger>) {
       all(value.device, value.gpu, value.device_wide, value.meter, value.managed, value.rows, value.card,
-          value.pinned, value.tensors, value.sites, value.tensor_sites);
+          value.pinned, value.tensors, value.sites, value.tensor_sites, value.allocators);
+    } else if constexpr (std::is_same_v<plain, allocator_counters>) {
+      all(value.framework, value.reserved, value.live_peak, value.retries);
     } else if constexpr (std::is_same_v<plain, row>) {
       all(value.item, value.owner, value.bytes);
     } else if constexpr (std::is_same_v<plain, site_row>) {
@@ -129,7 +131,7 @@ void backlog::finish(history& process) const {
                       {gap_reason.data(), strnlen(gap_reason.data(), gap_reason.size())}});
   if (!is_whole)
     add_gap(process, {gap_kind::cut_short, "it ended while its journal was too far behind to be made up"});
-  process.is_open = process.is_cut = false;
+  close_history(process);
 }
 
 }  // namespace cumemlab::explain

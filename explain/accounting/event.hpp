@@ -148,6 +148,11 @@ struct pytorch_asked {
   std::vector<pytorch_segment> private_segments;  // Listed where its reserve is not its row.
 };
 
+struct allocator_asked {
+  int device = 0;
+  allocator_counters counters;
+};
+
 // Follows a reading. The account adds what the facts say of the pools' blocks.
 struct refused {
   int device = 0;
@@ -157,11 +162,12 @@ struct refused {
 
 }  // namespace events
 
-using event = std::variant<events::device_found, events::context_created, events::context_destroyed,
-                           events::allocated, events::freed, events::handle_released, events::unmapped,
-                           events::mapped, events::handle_retained, events::allocation_node_added,
-                           events::heap_wanted, events::module_loaded, events::context_ready,
-                           events::meter_read, events::counters_read, events::call_began, events::call_ended,
-                           events::synchronized, events::pytorch_asked, events::refused>;
+using event =
+    std::variant<events::device_found, events::context_created, events::context_destroyed, events::allocated,
+                 events::freed, events::handle_released, events::unmapped, events::mapped,
+                 events::handle_retained, events::allocation_node_added, events::heap_wanted,
+                 events::module_loaded, events::context_ready, events::meter_read, events::counters_read,
+                 events::call_began, events::call_ended, events::synchronized, events::pytorch_asked,
+                 events::refused, events::allocator_asked>;
 
 }  // namespace cumemlab::explain

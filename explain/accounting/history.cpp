@@ -1,9 +1,12 @@
 #include "accounting/history.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <cstdlib>
 #include <map>
 #include <set>
+
+#include "accounting/need.hpp"
 
 namespace cumemlab::explain {
 namespace {
@@ -29,6 +32,15 @@ void keep_both_ends(const history& process, occasion kind, std::size_t most,
 }
 
 }  // namespace
+
+double seconds_since_1970() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+void close_history(history& process) {
+  process.is_open = process.is_cut = false;
+  process.ended = seconds_since_1970();
+}
 
 void add_note(history& process, const std::string& text) {
   if (process.notes.size() < most_notes && std::ranges::count(process.notes, text) == 0)
@@ -94,7 +106,8 @@ void thin(history& process) {
   keep_both_ends(process, occasion::mark, marks_kept, kept);
   keep_both_ends(process, occasion::failure, failures_kept, kept);
   const std::vector<int> devices = devices_in(process);
-  for (const int device : devices) kept.insert({&peak_of(process, device), &end_of(process, device)});
+  for (const int device : devices)
+    kept.insert({&peak_of(process, device), &end_of(process, device), &most_outside_of(process, device)});
 
   const std::size_t stretches = std::max<std::size_t>(most_snapshots / 8 / devices.size(), 1);
   const double start = process.snapshots.front().seconds;

@@ -49,6 +49,9 @@ struct history {
   std::optional<std::vector<stall>> stalls;      // Empty unless they were looked for.
   std::vector<gap> gaps;                         // Each has a note too.
   std::map<std::string, std::string> variables;  // Those of its environment that bear on memory.
+  std::map<std::string, std::string> versions;   // Of its libraries; under "libcuda", the driver's path.
+  double began = 0, ended = 0;                   // In seconds since 1970; 0 if it is not known.
+  bool died_of_memory = false;                   // Its last exception was a framework's refusal.
   int restart = 0;                               // How many attempts of its job came before.
   bool is_open = false;                          // More may follow.
   bool is_cut = false;                           // Its file ends before it should.
@@ -64,6 +67,9 @@ constexpr std::size_t most_snapshots = 2048;
 constexpr std::size_t marks_kept = 256;
 constexpr std::size_t failures_kept = 16;
 
+double seconds_since_1970();
+// Nothing more will be added.
+void close_history(history& process);
 // Each is kept once, up to a limit.
 void add_note(history& process, const std::string& text);
 void add_gap(history& process, const gap& found);
@@ -80,8 +86,8 @@ const snapshot& end_of(const history& process, int device);
 // Keeps them only at marks, failures, peaks and ends.
 void drop_needless_sites(history& process);
 
-// Makes room: keeps each device's peak and end, the highest and last point of each stretch of time, and the
-// earliest and latest marks and failures.
+// Makes room: keeps each device's peak, end and most outside its frameworks, the highest and last point of
+// each stretch of time, and the earliest and latest marks and failures.
 void thin(history& process);
 
 }  // namespace cumemlab::explain

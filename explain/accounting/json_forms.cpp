@@ -65,6 +65,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(failure_facts, kind, call, owner, site, bytes
                                    neighbours, pool_limit, pool_live, pool_pinned, pool_freed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(stall, kind, call, owner, site, count, seconds, longest, longest_at)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(row, item, owner, bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(allocator_counters, framework, reserved, live_peak, retries)
 
 void to_json(json& to, const ledger& held) {
   to = {{"device", held.device}, {"gpu", held.gpu},         {"device_wide", held.device_wide},
@@ -74,6 +75,7 @@ void to_json(json& to, const ledger& held) {
   if (held.tensors >= 0) to["tensors"] = held.tensors;
   if (!held.sites.empty()) to["sites"] = held.sites;
   if (!held.tensor_sites.empty()) to["tensor_sites"] = held.tensor_sites;
+  if (!held.allocators.empty()) to["allocators"] = held.allocators;
 }
 
 void from_json(const json& from, ledger& held) {
@@ -84,6 +86,7 @@ void from_json(const json& from, ledger& held) {
   read_if_any(from, "tensors", held.tensors);
   read_if_any(from, "sites", held.sites);
   read_if_any(from, "tensor_sites", held.tensor_sites);
+  read_if_any(from, "allocators", held.allocators);
 }
 
 void to_json(json& to, const snapshot& taken) {
@@ -127,7 +130,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(pytorch_segment, address, bytes, tensors)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(pytorch_asked, device, reserved, tensors, sites,
                                                 private_segments)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(refused, device, pool, facts)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(allocator_asked, device, counters)
 }  // namespace events
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(python_answer, pytorch, allocators, versions, died_of_memory)
 
 namespace {
 
@@ -153,6 +159,7 @@ constexpr std::array<std::string_view, std::variant_size_v<event>> event_names{
     "synchronized",
     "pytorch_asked",
     "refused",
+    "allocator_asked",
 };
 
 template <std::size_t index = 0>
@@ -182,6 +189,10 @@ json heading_of(const history& process) {
   if (process.restart > 0) heading["restart"] = process.restart;
   if (process.stalls) heading["stalls"] = *process.stalls;
   if (!process.variables.empty()) heading["variables"] = process.variables;
+  if (!process.versions.empty()) heading["versions"] = process.versions;
+  if (process.began > 0) heading["began"] = process.began;
+  if (process.ended > 0) heading["ended"] = process.ended;
+  if (process.died_of_memory) heading["died_of_memory"] = true;
   return heading;
 }
 
@@ -216,6 +227,10 @@ void read_heading(const json& heading, history& process) {
   read_if_any(heading, "restart", process.restart);
   read_if_any(heading, "gaps", process.gaps);
   read_if_any(heading, "variables", process.variables);
+  read_if_any(heading, "versions", process.versions);
+  read_if_any(heading, "began", process.began);
+  read_if_any(heading, "ended", process.ended);
+  read_if_any(heading, "died_of_memory", process.died_of_memory);
   read_if_any(heading, "open", process.is_open);
 }
 
@@ -229,7 +244,7 @@ std::string journal_line(const snapshot& taken, const std::vector<stall>* stalls
 
 std::string ledgers_text(const std::vector<ledger>& ledgers) { return as_line(ledgers); }
 
-std::vector<events::pytorch_asked> parse_pytorch_answer(std::string_view text) { return parse_line(text); }
+python_answer parse_python_answer(std::string_view text) { return parse_line(text); }
 
 std::string journal_text(const history& process) {
   json heading = heading_of(process);

@@ -23,9 +23,17 @@ std::string event_line(const event& happened);
 // Throws std::invalid_argument.
 event parse_event(std::string_view line);
 
-// For the Python module, and from the script that asks PyTorch.
+// For the Python module.
 std::string ledgers_text(const std::vector<ledger>& ledgers);
-std::vector<events::pytorch_asked> parse_pytorch_answer(std::string_view text);
+
+// From the script that asks the frameworks.
+struct python_answer {
+  std::vector<events::pytorch_asked> pytorch;
+  std::vector<events::allocator_asked> allocators;
+  std::map<std::string, std::string> versions;
+  bool died_of_memory = false;
+};
+python_answer parse_python_answer(std::string_view text);
 
 // Every process's peak, end and snapshots as one document, with what each item means.
 std::string timeline_text(const std::vector<history>& processes, advice_by_item advised);

@@ -80,6 +80,16 @@ void rename_sites(std::vector<site_row>& sites, const site_namer& name_of);
 
 constexpr const char* pytorch = "PyTorch";
 
+// What a framework's allocator has counted since it started.
+struct allocator_counters {
+  std::string framework;
+  std::int64_t reserved = 0;
+  std::int64_t live_peak = 0;
+  std::int64_t retries = 0;
+
+  bool operator==(const allocator_counters&) const = default;
+};
+
 // One process's memory on one device. The rows add up to the meter.
 struct ledger {
   int device = 0;
@@ -95,6 +105,7 @@ struct ledger {
   std::int64_t tensors = -1;  // Of PyTorch's allocations; the rest is its cache. Negative if it is not known.
   std::vector<site_row> sites;
   std::vector<site_row> tensor_sites;
+  std::vector<allocator_counters> allocators;  // As each last answered.
 
   std::int64_t total(item which) const;
   // In the blocks that it asked for, or that anyone did if it is empty.

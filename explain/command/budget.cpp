@@ -1,8 +1,29 @@
 #include "command/budget.hpp"
 
+#include "accounting/need.hpp"
+#include "corpus/value.hpp"
 #include "support/console.hpp"
 
 namespace cumemlab {
+
+std::optional<memory_budget> budget_options::parsed() const try {
+  if (size.empty()) return std::nullopt;
+  const memory_budget made{parse_size(size), parse_enum<budget_figure>(on)};
+  if (made.bytes < 0) throw input_error("it is negative");
+  return made;
+} catch (const input_error& error) {
+  throw input_error(fmt::format("--budget: {}", error.what()));
+}
+
+std::int64_t highest_figure(const saved_run& run, budget_figure which) {
+  std::int64_t highest = 0;
+  for (const explain::history& process : run.processes) {
+    for (const int device : devices_in(process))
+      highest = std::max(highest, which == budget_figure::peak ? peak_of(process, device).ledger.meter
+                                                               : need_of(process, device).bytes);
+  }
+  return highest;
+}
 
 std::string state_words(run_state state) {
   return std::array{"", "the program was killed, or is still running on another machine",
@@ -10,10 +31,10 @@ std::string state_words(run_state state) {
       .at(static_cast<std::size_t>(state));
 }
 
-exit_code judge_budget(const saved_run& run, const std::optional<std::int64_t>& budget, bool is_strict) {
+exit_code judge_budget(const saved_run& run, const std::optional<memory_budget>& budget, bool is_strict) {
   if (!budget && !is_strict) return exit_unchanged;
   const explain::snapshot* peak = highest_peak(run).second;
-  if (budget && peak != nullptr && peak->ledger.meter > *budget) return exit_changed;
+  if (budget && highest_figure(run, budget->on) > budget->bytes) return exit_changed;
   if (!run.gaps.empty()) {
     tell(fmt::format("cumemlab: {}, as a ledger is missing or incomplete: {}.",
                      budget ? "the budget could not be checked" : "--strict fails", run.gaps.front().reason));

@@ -47,16 +47,17 @@ exit_code show_saved(const installation& installed, const explain_options& optio
   return judge_budget(run, view.budget, options.strict);
 }
 
-exit_code compare_saved(const explain_options& options) {
+exit_code compare_saved(const installation& installed, const explain_options& options) {
+  const gate chosen = options.gate.parsed();
   const std::array runs{load_saved(options.diff.at(0)), load_saved(options.diff.at(1))};
   for (const saved_run& run : runs) refuse_damage(run);
-  const bool differ = print_difference(runs[0], runs[1], options.format);
+  const exit_code code = print_difference(runs[0], runs[1], chosen, corpus_data(installed), options.format);
   for (const saved_run& run : runs) {
     if (!run.gaps.empty()) throw measurement_error(joined(reasons_of(run), ".\n"));
     if (highest_peak(run).first == nullptr)
       throw measurement_error("one of the runs has no ledger to compare");
   }
-  return differ ? exit_changed : exit_unchanged;
+  return code;
 }
 
 // Given a command, it does not return but ends as the command did.
@@ -72,17 +73,14 @@ exit_code run_or_show(const installation& installed, explain_options& options) {
   if (options.format != output_format::table && !options.command.empty())
     throw input_error(
         "standard output is the program's; save the run with -o DIR, then use --show DIR with --format");
-  try {
-    if (!options.budget.empty()) options.view.budget = parse_size(options.budget);
-    if (options.view.budget.value_or(0) < 0) throw input_error("it is negative");
-  } catch (const input_error& error) {
-    throw input_error(fmt::format("--budget: {}", error.what()));
-  }
+  options.view.budget = options.budget.parsed();
+  if (options.diff.empty() && (options.gate.fail_on != "any" || !options.gate.tolerate.empty()))
+    throw input_error("--fail-on and --tolerate are for --diff");
   if (options.tracing.no_python && options.command.empty())
     throw input_error("--no-python is for a command that is to be run");
   if (options.example) options.show = installed.example_run();
   if (!options.command.empty()) end_like(run_explained(installed, options));
-  return options.diff.empty() ? show_saved(installed, options) : compare_saved(options);
+  return options.diff.empty() ? show_saved(installed, options) : compare_saved(installed, options);
 }
 
 }  // namespace
@@ -114,7 +112,8 @@ command explain_command(const installation& installed) {
         .type = "MARK",
         .count = 2},
        {"--stalls", &in.tracing.stalls, "List the calls that blocked a thread"},
-       {"--budget", &in.budget, "Exit with 1 if a process's peak on a GPU exceeds this", "SIZE"},
+       {"--budget", &in.budget.size, "Exit with 1 if a process's peak on a GPU exceeds this", "SIZE"},
+       budget_on_option(in.budget),
        {"--strict", &in.strict,
         "Exit with 3 if the program failed, is still running or used no CUDA, or a ledger has a gap"},
        {"--no-python", &in.tracing.no_python,
@@ -138,6 +137,8 @@ command explain_command(const installation& installed) {
         .type = "DIR",
         .excludes = "--budget",
         .count = 2},
+       fail_on_option(in.gate),
+       tolerate_option(in.gate),
        {"--example", &in.example, "Run nothing; show a recorded run of a program that runs out of memory"},
        format_option(in.format)},
       [&installed] { return run_or_show(installed, in); },

@@ -2,6 +2,7 @@
 
 #include "command/run_output.hpp"
 #include "command/tracing.hpp"
+#include "compare/gate_options.hpp"
 
 namespace cumemlab {
 
@@ -10,7 +11,8 @@ struct explain_options {
   fs::path output;
   fs::path show;
   std::vector<fs::path> diff;
-  std::string budget;
+  budget_options budget;
+  gate_options gate;
   output_format format = output_format::table;
   ledger_view view;
   bool example = false;

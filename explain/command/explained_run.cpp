@@ -31,7 +31,7 @@ void tell_scenarios(const fs::path& folder) {
 }
 
 // Where the journals go.
-struct run_folder {
+struct journal_folder {
   fs::path path;  // Empty if there is nowhere.
   bool is_kept = false;
   bool is_shared = false;  // With the other ranks of a job.
@@ -40,8 +40,8 @@ struct run_folder {
 };
 
 // Once a launcher has started a rank, no trouble with a folder may keep its program from running.
-run_folder choose_folder(const fs::path& wanted, const std::string& command,
-                         std::optional<temporary_folder>& scratch) {
+journal_folder choose_folder(const fs::path& wanted, const std::string& command,
+                             std::optional<temporary_folder>& scratch) {
   const std::optional<explain::job_member> member = explain::own_place_in_job();
   if (!wanted.empty() && !member) {
     claim_folder(wanted);
@@ -60,7 +60,7 @@ run_folder choose_folder(const fs::path& wanted, const std::string& command,
 }
 
 // Nothing that goes wrong here may change how cumemlab ends, unless there is a budget to vouch for.
-exit_code tell_ledgers(const installation& installed, const run_folder& folder,
+exit_code tell_ledgers(const installation& installed, const journal_folder& folder,
                        const explain_options& options, const command_record& record) try {
   bool is_last = true;
   try {
@@ -91,7 +91,7 @@ exit_code tell_ledgers(const installation& installed, const run_folder& folder,
 int run_explained(const installation& installed, const explain_options& options) {
   const std::string name = new_command_name();
   std::optional<temporary_folder> scratch;
-  const run_folder folder = choose_folder(options.output, name, scratch);
+  const journal_folder folder = choose_folder(options.output, name, scratch);
   tracing_options chosen = options.tracing;
   chosen.sites = options.view.sites || !options.view.between.empty();
   chosen.restart = folder.restart;

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "command/budget.hpp"
 #include "command/ledger_document.hpp"
 #include "corpus/value.hpp"
 
@@ -103,6 +102,19 @@ void add_idle_contexts(table& lines, const saved_run& run, const advice_book& fi
   add_line(lines, "Idle", words.cause + ": " + words.remedy);
 }
 
+// ", within the budget of 2 GiB,". Nothing if that is not known.
+std::string budget_clause(const saved_run& run, const memory_budget& budget) {
+  const std::int64_t judged = highest_figure(run, budget.on);
+  const std::string figure =
+      budget.on == budget_figure::needed ? fmt::format(" of which it needed {},", size_text(judged)) : "";
+  if (judged > budget.bytes)
+    return fmt::format(",{} {} over the budget of {},", figure, size_text(judged - budget.bytes),
+                       size_text(budget.bytes));
+  if (!run.gaps.empty()) return "";
+  return fmt::format(",{} within the budget of {}{},", figure, size_text(budget.bytes),
+                     run.state == run_state::succeeded ? "" : " so far (" + state_words(run.state) + ")");
+}
+
 table usual_lines(const saved_run& run, const explain::history& process, const explain::ledger& peak,
                   const ledger_view& view) {
   table lines;
@@ -129,11 +141,6 @@ table usual_lines(const saved_run& run, const explain::history& process, const e
 }
 
 }  // namespace
-
-std::string size_text(std::int64_t bytes) {
-  if (std::abs(bytes) >= 10LL << 30) return fmt::format("{:.1f} GiB", static_cast<double>(bytes) / (1 << 30));
-  return std::abs(bytes) < 1024 ? format_size(bytes) : rounded_size(bytes);
-}
 
 std::string holders_in(const explain::ledger& held) {
   amounts all;
@@ -192,14 +199,7 @@ document lead_document(const saved_run& run, const ledger_view& view) {
         paragraph{fmt::format("{} more ran out; their ledgers name the cause.", failures - most_failures)});
 
   const std::int64_t bytes = peak->ledger.meter;
-  const std::string budget =
-      !view.budget           ? ""
-      : bytes > *view.budget ? fmt::format(", {} over the budget of {},", size_text(bytes - *view.budget),
-                                           size_text(*view.budget))
-      : run.gaps.empty()
-          ? fmt::format(", within the budget of {}{},", size_text(*view.budget),
-                        run.state == run_state::succeeded ? "" : " so far (" + state_words(run.state) + ")")
-          : "";
+  const std::string budget = view.budget ? budget_clause(run, *view.budget) : "";
   if (failures > 0 && !view.budget) return content;
   content.insert(content.end(),
                  {heading{2, fmt::format("cumemlab: the peak was {}{}{} in {} on GPU {}: {}",

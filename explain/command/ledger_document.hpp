@@ -1,7 +1,8 @@
 #pragma once
 
-#include "command/saved_run.hpp"
+#include "command/budget.hpp"
 #include "corpus/advice.hpp"
+#include "corpus/value.hpp"
 #include "support/document.hpp"
 
 namespace cumemlab {
@@ -12,7 +13,7 @@ struct ledger_view {
   bool sites = false;
   bool mark_columns = false;
   std::vector<std::string> between;  // Two marks; else the first and the last.
-  std::optional<std::int64_t> budget;
+  std::optional<memory_budget> budget;
 };
 
 // What to know first: why memory ran out, or else who holds it. Then for each process and device the ledger
@@ -42,8 +43,6 @@ std::optional<std::pair<const explain::snapshot*, const explain::snapshot*>> mar
 std::vector<explain::site_row> site_growth(const explain::ledger& before, const explain::ledger& after);
 std::string phenomenon_of(explain::stall_kind kind);
 
-// "1920 MiB", "70.3 GiB".
-std::string size_text(std::int64_t bytes);
 cell mebibytes(std::int64_t bytes);
 // An item as people read it. JSON and CSV have its name.
 std::string label_of(explain::item which);

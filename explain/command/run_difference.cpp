@@ -1,4 +1,8 @@
 #include "command/run_output.hpp"
+#include "command/workload_readings.hpp"
+#include "compare/site_changes.hpp"
+#include "compare/workload_verdict.hpp"
+#include "corpus/workload.hpp"
 #include "support/console.hpp"
 #include "support/json_writer.hpp"
 
@@ -23,26 +27,63 @@ bool has_sites(const saved_run& run) {
   return peak != nullptr && !peak->ledger.sites.empty();
 }
 
-void add_run(sizes& into, const saved_run& run, std::size_t side, bool with_sites) {
-  for (const explain::history& process : run.processes) {
-    for (const int device : process.is_replaced ? std::vector<int>{} : devices_in(process)) {
-      for (const auto& [moment, at] :
-           {std::pair("peak", &peak_of(process, device)), std::pair("end", &end_of(process, device))}) {
-        for (const explain::row& each : at->ledger.rows)
-          into[{moment, process.rank, device, each.item, library_name(each.owner)}].at(side) += each.bytes;
-        for (const explain::site_row& each : at->ledger.sites)
-          into[{moment, process.rank, device, each.item, library_name(each.owner), each.site}].at(side) +=
-              with_sites ? each.bytes : 0;
+sizes changes_between(const std::array<const saved_run*, 2>& runs, bool with_sites) {
+  sizes changed;
+  std::map<place, std::array<std::vector<workload_site>, 2>> sites;  // By moment, rank and GPU.
+  for (const std::size_t side : {0, 1}) {
+    for (const explain::history& process : runs.at(side)->processes) {
+      for (const int device : process.is_replaced ? std::vector<int>{} : devices_in(process)) {
+        for (const auto& [moment, at] :
+             {std::pair("peak", &peak_of(process, device)), std::pair("end", &end_of(process, device))}) {
+          for (const explain::row& each : at->ledger.rows)
+            changed[{moment, process.rank, device, each.item, library_name(each.owner)}].at(side) +=
+                each.bytes;
+          for (const explain::site_row& each : at->ledger.sites)
+            sites[{moment, process.rank, device}].at(side).push_back(
+                {describe(each.item).name, library_name(each.owner), each.site, each.bytes});
+        }
       }
     }
   }
+  for (const auto& [at, both] : with_sites ? sites : decltype(sites){}) {
+    for (const site_change& each : changed_sites(both[0], both[1])) {
+      auto& sums =
+          changed[{at.moment, at.rank, at.device, explain::item_named(each.item), each.library, each.site}];
+      sums = {sums[0] + each.before, sums[1] + each.after};
+    }
+  }
+  std::erase_if(changed, [](const auto& each) { return each.second[0] == each.second[1]; });
+  return changed;
+}
+
+side side_of(const saved_run& run) {
+  result made{.experiment = workload::described("program")};
+  add_repetition(made, run);
+  made.experiment.name = "the program";
+  made.environment.driver.text = "not known";
+  if (const auto [process, peak] = highest_peak(run); peak != nullptr) {
+    made.environment.gpu = peak->ledger.gpu;
+    const std::string file = process->versions.contains("libcuda") ? process->versions.at("libcuda") : "";
+    if (const std::size_t place = file.rfind(".so."); matches("*.so.*.*", fs::path(file).filename().string()))
+      made.environment.driver = parse_driver_version(file.substr(place + 4));
+  }
+  return {made.environment, {{made.experiment.name, made}}};
 }
 
 std::string row_name(const place& at) { return std::string(trimmed(label_of(at.item) + " " + at.owner)); }
 
-document difference_document(const sizes& changed, bool with_sites) {
+document difference_document(const sizes& changed, bool with_sites, const workload_verdict& verdict) {
   const std::string scope = with_sites ? "row and call site" : "row; one of the runs has no call sites";
-  if (changed.empty()) return {heading{2, "The runs agree at the peak and the end, in every " + scope}};
+  table details;
+  for (const auto& [label, each] : {std::pair("Before", verdict.before), std::pair("After", verdict.after)})
+    details.rows.push_back(
+        {{label, tone::faint},
+         {fmt::format("{}; {}.", environment_label(each->environment),
+                      each->environment.libraries.empty() ? "no library is known"
+                                                          : libraries_label(each->environment))}});
+  for (const auto& [label, text] : verdict.details) details.rows.push_back({{label, tone::faint}, {text}});
+  if (changed.empty() && verdict.direction == direction::neutral)
+    return {heading{2, "The runs agree at the peak and the end, in every " + scope}, details};
   std::map<std::string, std::int64_t> totals;
   table rows{{"at the", "where", "row", right_aligned("before"), right_aligned("after"),
               right_aligned("change"), "call site"}};
@@ -63,6 +104,7 @@ document difference_document(const sizes& changed, bool with_sites) {
     const auto weight = [&](const auto& each) {
       return each.first.site.empty() != is_site ? std::abs(each.second[1] - each.second[0]) : 0;
     };
+    if (changed.empty()) break;
     const auto& most = *std::ranges::max_element(changed, {}, weight);
     if (weight(most) > 0)
       lines.rows.push_back(
@@ -70,19 +112,25 @@ document difference_document(const sizes& changed, bool with_sites) {
            {fmt::format("{} changed most: {} at the {}.", is_site ? most.first.site : row_name(most.first),
                         signed_size(most.second[1] - most.second[0]), most.first.moment)}});
   }
-  return {heading{2, fmt::format("The runs differ: {} at the peak and {} at the end",
-                                 signed_size(totals["peak"]), signed_size(totals["end"]))},
+  lines.rows.insert(lines.rows.end(), details.rows.begin(), details.rows.end());
+  return {heading{2, fmt::format("{}: {}. In all, {} at the peak and {} at the end",
+                                 verdict.direction == direction::worse    ? "Worse"
+                                 : verdict.direction == direction::better ? "Better"
+                                                                          : "The runs differ",
+                                 verdict.sentence, signed_size(totals["peak"]), signed_size(totals["end"]))},
           lines, heading{3, "MiB by " + scope}, rows};
 }
 
 }  // namespace
 
-bool print_difference(const saved_run& before, const saved_run& after, output_format format) {
+exit_code print_difference(const saved_run& before, const saved_run& after, const gate& chosen,
+                           const expectations_by_name& corpus, output_format format) {
   const bool with_sites = has_sites(before) && has_sites(after);
-  sizes changed;
-  add_run(changed, before, 0, with_sites);
-  add_run(changed, after, 1, with_sites);
-  std::erase_if(changed, [](const auto& each) { return each.second[0] == each.second[1]; });
+  const sizes changed = changes_between({&before, &after}, with_sites);
+  const std::vector<series> sides{{side_of(before), side_of(after)}};
+  comparison compared = compare(sides, corpus);
+  compared.gate = chosen;
+  const workload_verdict verdict = workload_verdicts(compared, corpus).at(0);
 
   json listed = json::array();
   std::string csv = "moment,rank,device,item,owner,site,before,after\n";
@@ -98,11 +146,19 @@ bool print_difference(const saved_run& before, const saved_run& after, output_fo
     csv += csv_row({at.moment, at.rank, std::to_string(at.device), describe(at.item).name, at.owner, at.site,
                     std::to_string(both[0]), std::to_string(both[1])});
   }
-  if (format == output_format::json) print(to_text({{"differences", listed}}));
+  if (format == output_format::json)
+    print(to_text({{"direction", to_string(verdict.direction)},
+                   {"sentence", verdict.sentence},
+                   {"differences", listed}}));
   if (format == output_format::csv) print(csv);
-  if (format == output_format::markdown) print(render_markdown(difference_document(changed, with_sites)));
-  if (format == output_format::table) print(difference_document(changed, with_sites));
-  return !changed.empty();
+  if (format == output_format::markdown)
+    print(render_markdown(difference_document(changed, with_sites, verdict)));
+  if (format == output_format::table) print(difference_document(changed, with_sites, verdict));
+  if (chosen.only_worse) return exit_code_for(compared);
+  const bool row_differs = std::ranges::any_of(changed, [&](const auto& each) {
+    return std::abs(each.second[1] - each.second[0]) > chosen.tolerance.value_or(0);
+  });
+  return row_differs || exit_code_for(compared) == exit_changed ? exit_changed : exit_unchanged;
 }
 
 }  // namespace cumemlab

@@ -126,8 +126,7 @@ void save_run_files(const installation& installed, const saved_run& run, const l
   const std::string timeline = run_json(run, view);
   std::error_code ignored;
   const bool is_unchanged = fs::file_size(folder / "timeline.json", ignored) == timeline.size();
-  write_file(folder / "timeline.json", timeline);
-  write_file(folder / "trace.json", perfetto_trace(run));
+  write_files({{folder / "timeline.json", timeline}, {folder / "trace.json", perfetto_trace(run)}});
   ledger_view in_full = view;
   in_full.sites = true;
   document content = ledger_document(run, in_full);

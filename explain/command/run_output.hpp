@@ -1,6 +1,7 @@
 #pragma once
 
 #include "command/ledger_document.hpp"
+#include "compare/compare.hpp"
 #include "corpus/installation.hpp"
 #include "support/command_line.hpp"
 
@@ -16,7 +17,8 @@ std::string run_csv(const saved_run& run, const ledger_view& view);
 void save_run_files(const installation& installed, const saved_run& run, const ledger_view& view,
                     const fs::path& folder);
 
-// Returns whether they differ.
-bool print_difference(const saved_run& before, const saved_run& after, output_format format);
+// As `compare` would for two runs of a workload, and then row by row.
+exit_code print_difference(const saved_run& before, const saved_run& after, const gate& chosen,
+                           const expectations_by_name& corpus, output_format format);
 
 }  // namespace cumemlab

@@ -270,6 +270,7 @@ std::string site_name(const std::string& site) {
 }
 
 std::vector<std::string> loaded_libraries() {
+  const std::lock_guard lock(frames().mutex);
   std::vector<std::string> paths;
   for_each_library([&](const dl_phdr_info& library) {
     paths.emplace_back(library.dlpi_name);

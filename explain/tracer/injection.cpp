@@ -9,6 +9,7 @@
 #include "accounting/json_forms.hpp"
 #include "accounting/variables.hpp"
 #include "cumemlab.h"
+#include "tracer/library_versions.hpp"
 #include "tracer/python_frames.hpp"
 #include "tracer/python_thread.hpp"
 #include "tracer/subscription.hpp"
@@ -40,11 +41,22 @@ bool attempt(Work work) noexcept {
   }
 }
 
+// A library must not be called once the process has begun to destroy it.
+void note_versions(tracer& current, bool is_last) {
+  static auto& mutex = *new std::timed_mutex;
+  static bool has_ended = false;
+  const std::unique_lock lock(mutex, std::chrono::system_clock::now() + std::chrono::seconds(1));
+  if (lock && !std::exchange(has_ended, has_ended || is_last))
+    attempt([&] { current.recorder.journal().add_versions(new_library_versions()); });
+}
+
 void sample_until_exit() {
-  auto next_sample = std::chrono::steady_clock::now();
+  tracer_entry::stay_inside();
+  auto next_sample = std::chrono::steady_clock::now() + sampling_interval;
   while (tracer* current = running) {
     const bool is_time = std::chrono::steady_clock::now() >= next_sample;
     attempt([&] { is_time ? current->sample() : void(current->lock()); });
+    if (is_time) note_versions(*current, false);
     if (is_time) next_sample = std::chrono::steady_clock::now() + sampling_interval;
     current->pool_log.wait_until(next_sample);
   }
@@ -55,7 +67,10 @@ void close_journal() {
   const tracer_entry entry;
   if (!entry) return;
   stop_asking_python();
-  if (tracer* current = running) attempt([current] { current->ledgers(nullptr, true); });
+  if (tracer* current = running) {
+    note_versions(*current, true);
+    attempt([current] { current->ledgers(nullptr, true); });
+  }
   if (journal* kept = own_journal) kept->close();
 }
 
@@ -98,7 +113,7 @@ void start_asking_python(tracer& current) {
          });
          return bytes;
        },
-       [&current](std::string_view text) { attempt([&] { current.take_pytorch_answer(text); }); }});
+       [&current](std::string_view text) { attempt([&] { current.take_python_answer(text); }); }});
   // Its history has to be on before its first tensor is made.
   if (std::ranges::any_of(loaded_libraries(),
                           [](const std::string& path) { return owner_of_file(path) == pytorch; }))

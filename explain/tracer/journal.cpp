@@ -7,6 +7,7 @@
 
 #include "accounting/launchers.hpp"
 #include "accounting/variables.hpp"
+#include "tracer/library_versions.hpp"
 #include "tracer/system.hpp"
 
 namespace cumemlab::explain {
@@ -28,6 +29,8 @@ history heading_of_this_process(bool with_stalls) {
   }
   if (with_stalls) process.stalls.emplace();
   process.is_open = true;
+  process.began = seconds_since_1970();
+  if (const std::string driver = path_of_driver(); !driver.empty()) process.versions["libcuda"] = driver;
   return process;
 }
 
@@ -79,6 +82,18 @@ void journal::note(const std::string& text) {
   const std::lock_guard lock(mutex_);
   add_note(waiting_.added, text);
   wake_writer();
+}
+
+void journal::add_versions(const std::map<std::string, std::string>& versions) {
+  if (versions.empty()) return;
+  const std::lock_guard lock(mutex_);
+  waiting_.added.versions.insert(versions.begin(), versions.end());
+  wake_writer();
+}
+
+void journal::note_death_of_memory() {
+  const std::lock_guard lock(mutex_);
+  waiting_.added.died_of_memory = true;
 }
 
 void journal::add(const gap& found) {

@@ -20,6 +20,8 @@ class journal {
 
   void note(const std::string& text);
   void add(const gap& found);
+  void add_versions(const std::map<std::string, std::string>& versions);
+  void note_death_of_memory();
   // Stamps it with the time.
   void add(snapshot taken);
   void add(const stall& one);

@@ -76,11 +76,17 @@ bool journal_files::write(journal_batch batch) {
   for (const scenario_text& each : batch.scenarios) write_scenario(each);
 
   history& added = batch.added;
-  const std::size_t remarks = process_.notes.size() + process_.gaps.size();
+  const auto heading = [this] {
+    return std::tuple(process_.notes.size(), process_.gaps.size(), process_.versions.size(),
+                      process_.is_open);
+  };
+  const auto before = heading();
   for (const gap& each : added.gaps) add_gap(process_, each);
   for (const std::string& each : added.notes) add_note(process_, each);
-  if (batch.closes) process_.is_open = false;
-  needs_rewrite_ = needs_rewrite_ || batch.closes || remarks != process_.notes.size() + process_.gaps.size();
+  process_.versions.merge(added.versions);
+  process_.died_of_memory = process_.died_of_memory || added.died_of_memory;
+  if (batch.closes) close_history(process_);
+  needs_rewrite_ = needs_rewrite_ || heading() != before;
   append(added);
   if (needs_rewrite_ && (is_whole_ || batch.is_urgent || std::chrono::steady_clock::now() >= next_try_))
     rewrite();

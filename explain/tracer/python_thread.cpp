@@ -18,7 +18,7 @@ using python_object = void*;
 using steady = std::chrono::steady_clock;
 
 constexpr const char* question_source =
-#include "ask_pytorch.inc"
+#include "ask_frameworks.inc"
     ;  // NOLINT
 
 // PyMethodDef, for a function of one argument.
@@ -47,9 +47,14 @@ struct asker {
   PYTHON(python_object, call, "PyObject_CallFunction", python_object, const char*, ...);
   PYTHON(const char*, bytes_of, "PyBytes_AsString", python_object);
   PYTHON(long, number_of, "PyLong_AsLong", python_object);
+  PYTHON(int, add_pending_call, "Py_AddPendingCall", int (*)(void*), void*);
+  PYTHON(python_object, import_module, "PyImport_ImportModule", const char*);
+  PYTHON(python_object, call_method, "PyObject_CallMethod", python_object, const char*, const char*, ...);
+  PYTHON(int, error_is, "PyErr_ExceptionMatches", python_object);
   PYTHON(void, clear_error, "PyErr_Clear");
   PYTHON(void, release, "Py_DecRef", python_object);
 #undef PYTHON
+  python_object* too_deep = function_in<python_object>(RTLD_DEFAULT, "PyExc_RecursionError");
   pid_t process = getpid();
   python_object names = nullptr;
 
@@ -116,6 +121,24 @@ void ask_and_wait(asker& python, bool is_last) {
 python_object ask_a_last_time(python_object /*self*/, python_object /*unused*/) {
   if (asker* python = own_asker()) ask_and_wait(*python, true);
   return shared_asker->build("");
+}
+
+// A program can end before the thread has had Python's lock once. So the main thread is given this to do,
+// which runs no Python code where `atexit` is imported, as every framework has it. Any exception is the
+// program's.
+int ask_at_exit(void* /*unused*/) {
+  asker& python = *shared_asker;
+  static python_method last{"ask_a_last_time", ask_a_last_time};
+  python_object module = python.import_module("atexit");
+  python_object registered =
+      module != nullptr
+          ? python.call_method(module, "register", "Ni", python.make_function(&last, nullptr, nullptr), 0)
+          : nullptr;
+  python.release(module);
+  python.release(registered);
+  if (registered == nullptr && python.error_is(*python.too_deep) == 0) return -1;
+  python.clear_error();
+  return 0;
 }
 
 void run_question(asker& python) {
@@ -193,6 +216,8 @@ void ask_python_soon() {
   asker* python = own_asker();
   if (python == nullptr) return;
   const std::lock_guard lock(python->mutex);
+  if (python->wanted == 0 && !python->is_stopped && python->is_running() != 0)
+    python->add_pending_call(ask_at_exit, nullptr);
   python->wanted = python->asked + 1;
   python->changed.notify_all();
 }

@@ -12,7 +12,7 @@ struct python_questions {
   bool with_sites = false;
   std::function<void()> before;                       // Without Python's lock.
   std::function<std::int64_t(int device)> row_of;     // What PyTorch has been seen to take there.
-  std::function<void(std::string_view)> take_answer;  // The JSON of ask_pytorch.py.
+  std::function<void(std::string_view)> take_answer;  // The JSON of ask_frameworks.py.
 };
 
 // Does nothing in a program without Python. Not for use inside a callback.

@@ -106,7 +106,9 @@ bool tracer::account_for(call& made, int status, bool was_quick) {
   const int device = *made.device;
   const bool out_of_memory = status == CUDA_ERROR_OUT_OF_MEMORY;
   const bool recovers = status == CUDA_SUCCESS && made.bytes > 0 && std::exchange(awaits_recovery, false);
-  if (made.owner == pytorch && made.bytes > 0 && !std::exchange(has_seen_pytorch, true)) ask_python_soon();
+  if ((made.owner == pytorch || made.owner == "JAX" || made.owner == "CuPy") && made.bytes > 0 &&
+      !std::exchange(has_seen_framework, true))
+    ask_python_soon();
   if (!out_of_memory && !recovers) {
     if (kind.cost == cost::pooled && was_quick) return false;
     if (kind.names_its_size() && recorder.puts_off_reading(device)) return false;
@@ -146,7 +148,7 @@ void tracer::note_refusal(const call& made, int device) {
   facts = recorder.publish_failure(refusal, failure_label(made));
   awaits_recovery = true;
   pool_log.forget_routes();
-  if (has_seen_pytorch) ask_python_soon();
+  if (has_seen_framework) ask_python_soon();
   if (!scenarios || facts.kind != request_kind::pool_block) return;
   // A pool with no limit of its own has the card's.
   const ledger held = recorder.account().ledger_of(device);
@@ -180,14 +182,21 @@ void tracer::note_stall(const call& made, bool was_first_use, call_queue::clock:
                                seconds, recorder.journal().seconds_at(made.start)});
 }
 
-void tracer::take_pytorch_answer(std::string_view text) {
-  std::vector<events::pytorch_asked> answers = parse_pytorch_answer(text);
+void tracer::take_python_answer(std::string_view text) {
+  python_answer answer = parse_python_answer(text);
+  recorder.journal().add_versions(answer.versions);
+  if (answer.died_of_memory) recorder.journal().note_death_of_memory();
   const std::unique_lock held = lock();
-  for (events::pytorch_asked& each : answers) {
-    if (stopped || !recorder.knows(each.device)) continue;
+  if (stopped) return;
+  for (events::pytorch_asked& each : answer.pytorch) {
     sort_sites(each.sites);
-    recorder.record(each);
-    if (!queue.is_busy(each.device)) recorder.publish(each.device);
+    if (recorder.knows(each.device)) recorder.record(each);
+  }
+  for (const events::allocator_asked& each : answer.allocators) {
+    if (recorder.knows(each.device)) recorder.record(each);
+  }
+  for (const int device : recorder.known_devices()) {
+    if (!queue.is_busy(device) && !recorder.account().contexts_on(device).empty()) recorder.publish(device);
   }
 }
 

@@ -63,7 +63,7 @@ struct tracer {
   void end_context(handle context);
   void load_module(handle context, std::string_view code);
   void fail(const std::string& cause);
-  void take_pytorch_answer(std::string_view text);
+  void take_python_answer(std::string_view text);
   // The only way to take the lock, since the account must first catch up with the pools' log.
   std::unique_lock<std::mutex> lock();
 
@@ -87,7 +87,7 @@ struct tracer {
   std::map<handle, int> stream_devices;
   std::set<std::pair<std::thread::id, handle>> captures;
   bool has_used_pools = false;
-  bool has_seen_pytorch = false;
+  bool has_seen_framework = false;
   bool awaits_recovery = false;  // A call has run out of memory, and no allocation has succeeded since.
   bool stopped = false;
   std::string failure;

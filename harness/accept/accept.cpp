@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "check/judge.hpp"
+#include "corpus/workload.hpp"
 
 namespace cumemlab {
 namespace {
@@ -52,6 +53,31 @@ accepted_result fold_result(const result& result, expectations& expected) {
   return accepted;
 }
 
+// Only a run that ended well shows how much a program needs.
+void accept_workloads(const std::vector<judgement>& judgements, const ceiling_terms& terms,
+                      expectations_by_name& working, acceptance& plan) {
+  std::map<std::tuple<std::string, std::string, bool>, std::vector<const result*>> groups;
+  for (const judgement& judged : judgements) {
+    const result& each = *judged.result;
+    if (!each.experiment.workload || status_of(each.experiment.cases.at(0)).first != run_status::completed)
+      continue;
+    const std::vector<samples> all = samples_of(each.experiment.cases.at(0));
+    const samples* outcome = find_named(all, workload::outcome);
+    if (outcome != nullptr && std::ranges::all_of(outcome->values, workload::ended_well)) {
+      groups[{each.experiment.name, each.environment.gpu, each.environment.mig}].push_back(&each);
+    } else {
+      plan.left_out.push_back(each.path.string() +
+                              ": a run that failed or ran out of memory sets no ceiling");
+    }
+  }
+  for (const auto& [key, results] : groups) {
+    expectations& expected = working.at(std::get<0>(key));
+    const std::vector<ceiling_change> changes = set_ceilings(expected, results, terms);
+    plan.ceilings.insert(plan.ceilings.end(), changes.begin(), changes.end());
+    if (!changes.empty()) plan.updated[expected.experiment] = expected;
+  }
+}
+
 }  // namespace
 
 std::set<std::string> adopt_revisions(expectations_by_name& expected, const std::vector<result>& results,
@@ -71,7 +97,7 @@ std::set<std::string> adopt_revisions(expectations_by_name& expected, const std:
   return raised;
 }
 
-acceptance plan_acceptance(const std::vector<judgement>& judgements) {
+acceptance plan_acceptance(const std::vector<judgement>& judgements, const ceiling_terms& terms) {
   acceptance plan;
   expectations_by_name working;
   for (const judgement& judged : judgements) {
@@ -88,7 +114,9 @@ acceptance plan_acceptance(const std::vector<judgement>& judgements) {
   if (count_verdicts(judgements).worst() == verdict::skipped)
     throw measurement_error("every case was skipped, so there is nothing to accept");
 
+  accept_workloads(judgements, terms, working, plan);
   for (const judgement& judged : judgements) {
+    if (judged.result->experiment.workload) continue;
     accepted_result accepted = fold_result(*judged.result, working.at(judged.result->experiment.name));
     plan.changes_behaviour =
         plan.changes_behaviour || std::ranges::any_of(accepted.changed, &finding::about_behaviour);
@@ -96,6 +124,7 @@ acceptance plan_acceptance(const std::vector<judgement>& judgements) {
       plan.results.push_back(std::move(accepted));
   }
   for (const judgement& judged : judgements) {
+    if (judged.result->experiment.workload) continue;
     const expectations& expected = working.at(judged.result->experiment.name);
     for (const finding& found : judge(*judged.result, expected).findings) {
       if (found.verdict != verdict::changed) continue;

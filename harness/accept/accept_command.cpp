@@ -14,9 +14,40 @@ namespace {
 struct accept_options {
   std::vector<fs::path> results;
   fs::path expected;
+  std::string margin, reason;
   bool dry_run = false;
   bool allow_behaviour_change = false;
 };
+
+ceiling_terms terms_of(const accept_options& options) try {
+  ceiling_terms terms{.reason = options.reason};
+  const std::string margin(trimmed(options.margin));
+  if (margin.ends_with('%')) {
+    char* end = nullptr;
+    terms.margin_share = std::strtod(margin.c_str(), &end) / 100;
+    if (end == margin.c_str() || trimmed(end) != "%" ||
+        !(*terms.margin_share >= 0 && *terms.margin_share <= 1))
+      throw input_error("expected a share from 0% to 100%");
+  } else if (!margin.empty() && *(terms.margin = parse_size(margin)) < 0) {
+    throw input_error("it is negative");
+  }
+  return terms;
+} catch (const input_error& error) {
+  throw input_error(fmt::format("--margin: {}", error.what()));
+}
+
+// An upgrade of cumemlab would replace its own folder.
+void prepare_for_workloads(const installation& installed, const std::vector<result>& results,
+                           const accept_options& options) {
+  for (const result& each : results) {
+    if (!each.experiment.workload) continue;
+    if (options.expected.empty() && !fs::exists(installed.expected() / (each.experiment.name + ".json")))
+      throw input_error(
+          fmt::format("the ceiling of {} belongs in a folder of your own; name one with --expected DIR",
+                      each.experiment.name));
+    if (!options.expected.empty() && !options.dry_run) prepare_folder(options.expected);
+  }
+}
 
 document difference_of(const acceptance& plan) {
   table overview{{"experiment", "GPU", "driver", "new", "confirmed", "changed"}};
@@ -41,14 +72,22 @@ document difference_of(const acceptance& plan) {
                                (replaces ? ", replacing this same driver's" : "")}});
     }
   }
-  document content{heading{2, "Expected values"}, overview};
+  table ceilings{{"workload", "GPU", "reading", "was", "becomes"}};
+  for (const ceiling_change& each : plan.ceilings)
+    ceilings.rows.push_back({{each.workload}, {each.gpu}, {each.reading}, {each.was}, {each.becomes}});
+  document content;
+  if (!ceilings.rows.empty()) content = {heading{2, "Ceilings"}, ceilings};
+  if (!overview.rows.empty() || content.empty())
+    content.insert(content.end(), {heading{2, "Expected values"}, overview});
   if (!changes.rows.empty()) content.insert(content.end(), {heading{2, "Changed values"}, changes});
   return content;
 }
 
 exit_code accept_results(const installation& installed, const accept_options& options) {
-  const fs::path& folder = options.expected;
+  const fs::path folder = options.expected.empty() ? installed.expected() : options.expected;
+  const ceiling_terms terms = terms_of(options);
   std::vector<result> results = load_distinct_results(options.results);
+  prepare_for_workloads(installed, results, options);
   std::optional<folder_lock> lock(std::in_place, folder, folder_lock::if_taken::wait);
   expectations_by_name expected = load_expectations(folder);
   std::vector<std::string> messages;
@@ -61,7 +100,7 @@ exit_code accept_results(const installation& installed, const accept_options& op
         fmt::format("Left out {} of an older revision than the expectations.", counted(older, "result")));
     if (results.empty()) throw measurement_error(messages.back());
   }
-  acceptance plan = plan_acceptance(judge_all(results, expected, installed));
+  acceptance plan = plan_acceptance(judge_all(results, expected, installed), terms);
   for (const std::string& name : raised) {
     plan.updated.emplace(name, expected.at(name));
     messages.push_back(
@@ -97,7 +136,11 @@ command accept_command(const installation& installed) {
   return {"accept",
           "Turn reviewed results into expectations",
           {results_option(in.results),
-           expected_option(in.expected, installed),
+           {"--expected", &in.expected,
+            "The folder of expectations (default: the one that comes with cumemlab)", "DIR"},
+           {"--margin", &in.margin,
+            "How far a workload may exceed these results, such as 5% or 256MiB (default: 2%)", "SIZE"},
+           {"--reason", &in.reason, "Why it has that margin", "TEXT"},
            {"--dry-run", &in.dry_run, "Show the difference, and write nothing"},
            {"--allow-behaviour-change", &in.allow_behaviour_change, "Accept a changed behaviour too"}},
           [&installed] { return accept_results(installed, in); }};

@@ -4,6 +4,8 @@
 #include "bug/bug_report.hpp"
 #include "check/check_output.hpp"
 #include "check/judge.hpp"
+#include "compare/workload_verdict.hpp"
+#include "corpus/catalog.hpp"
 #include "corpus/expected_file.hpp"
 #include "corpus/result_file.hpp"
 #include "report/report.hpp"
@@ -76,18 +78,22 @@ bool try_to_draw(const installation& installed, const std::vector<result>& resul
   }
 }
 
-exit_code write_bug(const installation& installed, const bug_options& options) {
-  const expectations_by_name expected = load_expectations(options.expected);
-  const std::vector<result> results = results_of(options.experiment, options.results);
-  const std::vector<judgement> judgements = judge_all(results, expected, installed);
-  const std::optional<bug_subject> subject = choose_subject(judgements, options.choice);
-  if (!subject) return nothing_to_report(judgements, options);
+void refuse_earlier_report(const bug_options& options) {
   for (const fs::path& path : paths_written(options.output, options.experiment)) {
     if (!options.overwrite && fs::exists(path)) {
       throw input_error(fmt::format(
           "{} exists; choose another folder with -o, or replace it with --overwrite", path.string()));
     }
   }
+}
+
+exit_code write_bug(const installation& installed, const bug_options& options,
+                    const std::vector<result>& results) {
+  const expectations_by_name expected = load_expectations(options.expected);
+  const std::vector<judgement> judgements = judge_all(results, expected, installed);
+  const std::optional<bug_subject> subject = choose_subject(judgements, options.choice);
+  if (!subject) return nothing_to_report(judgements, options);
+  refuse_earlier_report(options);
 
   const reproducer made = make_reproducer(installed.sources(), *subject);
   if (subject->judged->other_revision)
@@ -122,13 +128,76 @@ exit_code write_bug(const installation& installed, const bug_options& options) {
   return exit_unchanged;
 }
 
+// The user's own results of the experiment, or else the recordings of those two drivers' branches.
+std::vector<fs::path> evidence_for(const installation& installed, const workload_verdict& verdict,
+                                   const bug_options& options) {
+  const auto shows_it = [&](const result& each) { return each.experiment.name == verdict.phenomenon; };
+  if (std::ranges::count_if(load_distinct_results(options.results), shows_it) > 1) return options.results;
+  std::vector<fs::path> files;
+  for (const result& each : recordings_of(installed, verdict.phenomenon)) {
+    for (const environment& side : {verdict.before->environment, verdict.after->environment}) {
+      if (each.environment.gpu == side.gpu && each.environment.driver.parts.at(0) == side.driver.parts.at(0))
+        files.push_back(each.path);
+    }
+  }
+  return files;
+}
+
+exit_code write_workload_bug(const installation& installed, bug_options options,
+                             const std::vector<result>& results) {
+  const std::vector<series> sides = options.results.size() == 2
+                                        ? pair_up(results_of(options.experiment, {options.results[0]}),
+                                                  results_of(options.experiment, {options.results[1]}))
+                                        : order_by_driver(results);
+  const expectations_by_name corpus = corpus_data(installed);
+  const comparison compared = compare(sides, corpus);
+  const std::vector<workload_verdict> verdicts = workload_verdicts(compared, corpus);
+  if (verdicts.empty())
+    throw input_error(fmt::format("a report on {} needs its results from two drivers, or BEFORE and AFTER",
+                                  options.experiment));
+  const auto matched = std::ranges::find_if(verdicts, [&](const workload_verdict& each) {
+    return each.direction == verdicts.front().direction && !each.phenomenon.empty();
+  });
+  if (const std::vector<fs::path> files =
+          matched != verdicts.end() ? evidence_for(installed, *matched, options) : std::vector<fs::path>{};
+      files.size() > 1 || (!files.empty() && files == options.results)) {
+    tell(fmt::format(
+        "{} changed as {} does, so the report is of that experiment. It holds nothing of your program.",
+        options.experiment, matched->phenomenon));
+    options.experiment = matched->phenomenon;
+    options.choice.change = true;
+    return write_bug(installed, options, results_of(options.experiment, files));
+  }
+
+  refuse_earlier_report(options);
+  const temporary_folder scratch;
+  const fs::path draft = scratch.path() / (options.experiment + "-bug");
+  const document content = two_ledgers(verdicts.front());
+  write_file(draft / "report.md", render_markdown(content));
+  write_file(draft / "report.txt", render_text(content, false));
+  publish(draft, options.output, options.experiment);
+  print(document{heading{2, verdicts.front().sentence},
+                 table{{},
+                       {{{"report"}, {(options.output / "report.md").string() + ", with the two ledgers"}},
+                        {{"archive"}, {archive_path(options.output).string()}},
+                        {{"reproducer"},
+                         {"none, as no experiment changed in this way; your code and log are left out"}}}}});
+  return exit_unchanged;
+}
+
+exit_code report_bug(const installation& installed, const bug_options& options) {
+  const std::vector<result> results = results_of(options.experiment, options.results);
+  return results.front().experiment.workload ? write_workload_bug(installed, options, results)
+                                             : write_bug(installed, options, results);
+}
+
 }  // namespace
 
 command bug_command(const installation& installed) {
   static bug_options in;
   return {"bug",
           "Write a bug report with a standalone reproducer",
-          {{"EXPERIMENT", &in.experiment, "The experiment that shows it", "", true},
+          {{"EXPERIMENT", &in.experiment, "The experiment that shows it, or a workload", "", true},
            results_option(in.results),
            expected_option(in.expected, installed),
            output_option(in.output, "Where to write; the archive is DIR.tar.gz", true),
@@ -139,7 +208,7 @@ command bug_command(const installation& installed) {
            {"--overwrite", &in.overwrite, "Replace a report that is already there"},
            driver_option(in.target),
            device_option(in.target)},
-          [&installed] { return write_bug(installed, in); }};
+          [&installed] { return report_bug(installed, in); }};
 }
 
 }  // namespace cumemlab

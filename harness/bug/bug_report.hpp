@@ -17,6 +17,10 @@ struct bug_material {
 std::string bug_title(const bug_subject& subject);
 document bug_document(const bug_material& material);
 
+struct workload_verdict;
+// For a change of a workload that no experiment shows.
+document two_ledgers(const workload_verdict& verdict);
+
 // The parts that a report from `replay --shrink` has too.
 void add_claim(document& content, const claim& cited);
 void add_verification(document& content, const verification& checked);

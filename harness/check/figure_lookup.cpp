@@ -13,14 +13,15 @@ bool is_nearer(const recorded_driver& a, const recorded_driver& b, const driver_
 figure_match find_figure(const std::vector<figure>& figures, const environment& environment) {
   const driver_version& driver = environment.driver;
   const auto in_range = [&](const figure& each) {
-    return each.terms.scope.covers(environment) && each.terms.drivers.contains(driver);
+    return each.terms.scope.covers(environment, each.terms.is_ceiling) && each.terms.drivers.contains(driver);
   };
   const auto first_in_range = std::ranges::find_if(figures, in_range);
   const bool any_in_range = first_in_range != figures.end();
 
   figure_match match{any_in_range ? &*first_in_range : nullptr};
   for (const figure& each : figures) {
-    if (any_in_range ? !in_range(each) : !each.terms.scope.covers(environment)) continue;
+    if (any_in_range ? !in_range(each) : !each.terms.scope.covers(environment, each.terms.is_ceiling))
+      continue;
     for (const recorded_driver& recorded : each.terms.recorded_on) {
       if (!match.reference || is_nearer(recorded, *match.reference, driver)) match = {&each, recorded};
     }

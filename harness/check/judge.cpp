@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "corpus/workload.hpp"
+
 namespace cumemlab {
 namespace {
 
@@ -33,10 +35,31 @@ void expect_figure(finding& found, const figure_match& match) {
   const figure_terms& terms = match.figure->terms;
   found.rule = match.figure->as_condition(found.observed.unit);
   found.reference = match.reference;
-  found.detail = match.reference ? "recorded on driver " + found.judged_against()
-                                 : "for drivers " + to_string(terms.drivers);
+  found.detail = match.reference    ? "recorded on driver " + found.judged_against()
+                 : terms.is_ceiling ? "its ceiling"
+                                    : "for drivers " + to_string(terms.drivers);
   if (!terms.reason.empty()) found.detail += "; " + terms.reason;
   found.about_behaviour = found.overrides_behaviour = terms.overrides_behaviour;
+}
+
+// A program's repetitions may disagree, so each is held to the bounds. It is always expected to end well.
+void allow_for_workload(finding& found, const std::vector<const behaviour*>& rules) {
+  const samples& seen = found.observed;
+  if (found.verdict != verdict::unrecorded) return;
+  if (!rules.empty()) {
+    found.verdict = verdict::ok;
+    expect_behaviour(found, *rules.front());
+  } else if (seen.name == workload::outcome) {
+    found.verdict = std::ranges::all_of(seen.values, workload::ended_well) ? verdict::ok : verdict::changed;
+    found.rule.equals = stated_value{workload::succeeded};
+    found.detail = "a workload must succeed, or run until it is stopped";
+    found.about_behaviour = true;
+  } else if (workload::decides(seen.name)) {
+    found.detail = "it has no ceiling on this GPU; accept --expected DIR records one";
+  } else {
+    found.verdict = verdict::ok;
+    found.detail = "a detail, which only says where the peak lies";
+  }
 }
 
 finding judge_reading(context& in, const experiment_case& each, samples observed) {
@@ -82,6 +105,10 @@ finding judge_reading(context& in, const experiment_case& each, samples observed
                                      : why_unrecorded(figures, environment);
   }
 
+  if (in.result.experiment.workload) {
+    allow_for_workload(found, rules);
+    return found;
+  }
   const bool sometimes_missing = seen.values.size() != each.repetitions.size();
   if (sometimes_missing || (values.size() > 1 && (!figure_holds || found.verdict == verdict::changed))) {
     found.verdict = verdict::inconclusive;

@@ -22,7 +22,8 @@ void validate_all(const std::vector<result>& results, const expectations_by_name
   for (const auto& [name, file] : expected) {
     if (!versions.contains(name)) {
       // With neither programs nor recordings no name is known, but one can still be nearly a result's.
-      if (known.contains(name) || (known.empty() && !likely_meant(name, unjudged))) continue;
+      if (file.is_workload || known.contains(name) || (known.empty() && !likely_meant(name, unjudged)))
+        continue;
       throw input_error(
           fmt::format("{}: experiment: unknown experiment \"{}\"; {}", file.path.string(), name,
                       suggestion(name, known.empty() ? unjudged : std::vector(known.begin(), known.end()))));
@@ -71,8 +72,8 @@ void add_caveats(std::vector<judgement>& judgements, const installation& install
   std::optional<std::vector<result>> recordings;
   for (judgement& judged : judgements) {
     for (finding& found : judged.findings) {
-      if (found.verdict != verdict::changed || !found.about_behaviour || found.documented ||
-          found.overrides_behaviour)
+      if (judged.result->experiment.workload || found.verdict != verdict::changed || !found.about_behaviour ||
+          found.documented || found.overrides_behaviour)
         continue;
       if (!recordings) recordings = results_in_folder(installed.recordings());
       const std::string unseen = unseen_because(judged, *recordings);

@@ -23,7 +23,7 @@ void warn_of_other_differences(const side& before, const side& after, std::vecto
   }
   for (const auto& [name, earlier] : before.experiments) {
     const auto later = after.experiments.find(name);
-    if (later == after.experiments.end() ||
+    if (later == after.experiments.end() || earlier.experiment.workload ||
         later->second.environment.libraries == earlier.environment.libraries)
       continue;
     warnings.push_back(fmt::format("{} also differ in the library of {}: {} against {}", pair, name,
@@ -104,7 +104,8 @@ void compare_case(const series& sides, const std::string& experiment, const expe
                         driver_label(previous->environment), revision, driver_label(current.environment));
         into.differences.push_back(found);
       } else if (previous != nullptr) {
-        compare_readings(found, *case_on(*previous, experiment, id), *case_on(current, experiment, id), into);
+        (found.is_of_workload() ? compare_workload : compare_readings)(
+            found, *case_on(*previous, experiment, id), *case_on(current, experiment, id), into);
       }
       previous = &current;
       continue;
@@ -173,6 +174,7 @@ void comparison::add(const peer_review& peers) {
 }
 
 bool fails(const difference& found, const gate& gate) {
+  if (found.is_minor) return false;
   if (found.reading.empty()) return !found.optional;
   if (found.kind == difference_kind::only_before) return !gate.only_worse || !found.follows;
   const bool on_both = found.kind != difference_kind::only_after;

@@ -62,7 +62,13 @@ struct difference {
   std::string detail;
   bool optional = false;  // An opt-in case that one side left out, which is listed but is no difference.
   cumemlab::direction direction = direction::neutral;
-  bool follows = false;  // It goes with a change of another reading of its case, which decides.
+  bool follows = false;   // It goes with a change of another reading of its case, which decides.
+  bool is_minor = false;  // A workload's detail, or what may be its noise. It fails no gate.
+
+  bool is_of_workload() const {
+    const side& has_it = after->experiments.contains(experiment) ? *after : *before;
+    return has_it.experiments.contains(experiment) && has_it.experiments.at(experiment).experiment.workload;
+  }
 };
 
 struct series_comparison {
@@ -95,6 +101,9 @@ struct comparison {
 
 // `corpus` says which way each reading is better.
 comparison compare(const std::vector<series>& all, const expectations_by_name& corpus = {});
+// A real program varies, so its readings are not compared as an experiment's are.
+void compare_workload(const difference& about, const experiment_case& before, const experiment_case& after,
+                      series_comparison& into);
 void assign_directions(std::vector<difference>& differences, const expectations_by_name& corpus);
 // Whether a reading of this case is better or worse than the value that was expected.
 direction direction_from(const value& expected, const samples& observed, const experiment_case& each,

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "compare/compare_output.hpp"
+#include "compare/gate_options.hpp"
 #include "corpus/expected_file.hpp"
 #include "corpus/result_file.hpp"
 #include "support/command_line.hpp"
@@ -14,25 +15,9 @@ struct compare_options {
   std::vector<fs::path> paths;
   fs::path expected;
   output_format format = output_format::table;
-  std::string fail_on = "any";
-  std::string tolerate;
-  bool strict = false;
+  gate_options gate;
   bool every_row = false;
 };
-
-gate gate_of(const compare_options& options) {
-  const std::string fail_on = lowercase(options.fail_on);
-  if (fail_on != "any" && fail_on != "worse")
-    throw input_error(fmt::format("--fail-on {}: choose from any, worse", options.fail_on));
-  gate chosen{fail_on == "worse", std::nullopt, options.strict};
-  try {
-    if (!options.tolerate.empty()) chosen.tolerance = parse_size(options.tolerate);
-  } catch (const input_error& error) {
-    throw input_error(fmt::format("--tolerate: {}", error.what()));
-  }
-  if (chosen.tolerance.value_or(0) < 0) throw input_error("--tolerate: the size cannot be negative");
-  return chosen;
-}
 
 // Each run's folder within `root`, by kind of GPU.
 std::map<std::string, std::set<std::string>> runs_by_gpu(const std::vector<result>& results,
@@ -64,7 +49,7 @@ std::vector<std::string> absent_gpus(const std::map<std::string, std::set<std::s
 }
 
 exit_code compare_results(const installation& installed, const compare_options& options) {
-  const gate chosen = gate_of(options);
+  const gate chosen = options.gate.parsed();
   const bool two_sides = options.paths.size() == 2;
   const std::vector<fs::path> first = two_sides ? std::vector{options.paths[0]} : options.paths;
   const std::vector<result> results = load_distinct_results(first);
@@ -114,14 +99,28 @@ exit_code compare_results(const installation& installed, const compare_options& 
 
 }  // namespace
 
+gate gate_options::parsed() const {
+  const std::string word = lowercase(fail_on);
+  if (word != "any" && word != "worse")
+    throw input_error(fmt::format("--fail-on {}: choose from any, worse", fail_on));
+  gate chosen{word == "worse", std::nullopt, strict};
+  try {
+    if (!tolerate.empty()) chosen.tolerance = parse_size(tolerate);
+  } catch (const input_error& error) {
+    throw input_error(fmt::format("--tolerate: {}", error.what()));
+  }
+  if (chosen.tolerance.value_or(0) < 0) throw input_error("--tolerate: the size cannot be negative");
+  return chosen;
+}
+
 command compare_command(const installation& installed) {
   static compare_options in;
   return {"compare",
           "Say what got better or worse between drivers",
           {{"RESULTS", &in.paths, "BEFORE and AFTER; or any other number, to order them by driver", "", true},
-           {"--fail-on", &in.fail_on, "Which differences exit 1 (default: any)", "any|worse"},
-           {"--tolerate", &in.tolerate, "Let a size change by this much, such as 64MiB", "SIZE"},
-           {"--strict", &in.strict, "Also fail if a GPU is absent from AFTER, or a run is incomplete"},
+           fail_on_option(in.gate),
+           tolerate_option(in.gate),
+           {"--strict", &in.gate.strict, "Also fail if a GPU is absent from AFTER, or a run is incomplete"},
            {"--expected", &in.expected, "Your own expectations, for what counts as better", "DIR"},
            {"--all", &in.every_row, "List every difference, not only the findings"},
            format_option(in.format)},

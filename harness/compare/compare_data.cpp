@@ -54,7 +54,20 @@ json verdict_json(const upgrade_verdict& verdict) {
                         {"bug_command", each.bug_command},
                         {"replay_command", each.replay_command}});
   }
+  json workloads = json::array();
+  for (const workload_verdict& each : verdict.workloads) {
+    json details = json::object();
+    for (const auto& [label, text] : each.details) details[label] = text;
+    workloads.push_back({{"direction", to_string(each.direction)},
+                         {"workload", each.after->experiment.name},
+                         {"gpu", each.after->environment.gpu},
+                         {"driver", each.after->environment.driver.text},
+                         {"sentence", each.sentence},
+                         {"phenomenon", each.phenomenon},
+                         {"details", details}});
+  }
   return {{"sentence", verdict.sentence},
+          {"workloads", workloads},
           {"advises_against", verdict.advises_against},
           {"findings", findings},
           {"by_driver", verdict.by_driver},

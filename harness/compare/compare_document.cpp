@@ -26,10 +26,24 @@ std::vector<std::string> missing_ranks(const comparison& compared) {
   return {lines.begin(), lines.end()};
 }
 
+void add_workloads(document& content, const upgrade_verdict& verdict) {
+  for (const workload_verdict& each : verdict.workloads) {
+    table lines;
+    // The heading has the first one's sentence.
+    if (&each != &verdict.workloads.front())
+      lines.rows.push_back(
+          {direction_cell(each.direction),
+           {fmt::format("With {}, {}.", each.after->environment.driver.text, each.sentence)}});
+    for (const auto& [label, text] : each.details) lines.rows.push_back({{label, tone::faint}, {text}});
+    if (!lines.rows.empty()) content.emplace_back(lines);
+  }
+}
+
 void add_verdict(document& content, const comparison& compared, const upgrade_verdict& verdict) {
   const bool several_gpus = std::ranges::any_of(verdict.findings, [&](const driver_finding& each) {
     return each.lead->after->environment.gpu != verdict.findings.front().lead->after->environment.gpu;
   });
+  add_workloads(content, verdict);
   table lines;
   std::vector<std::string> commands;
   std::vector<std::string> replays;
@@ -53,7 +67,9 @@ void add_verdict(document& content, const comparison& compared, const upgrade_ve
   }
   if (!verdict.sentence.empty()) {
     content.emplace_back(
-        paragraph{"This tests CUDA's memory behaviour, not your own programs' speed or results." +
+        paragraph{(verdict.workloads.empty()
+                       ? "This tests CUDA's memory behaviour, not your own programs' speed or results."
+                       : "This tests memory, not your programs' speed or results.") +
                   (verdict.limits.empty() ? "" : " Left out: " + joined(verdict.limits, "; ") + ".")});
   }
   add_list(content, "Each driver against the oldest", verdict.by_driver);

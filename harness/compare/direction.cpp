@@ -97,7 +97,7 @@ void assign_directions(std::vector<difference>& differences, const expectations_
     return matches_any(expectations_for(corpus, found.experiment).secondary, base_name(found.reading));
   };
   for (difference& found : differences) {
-    if (!has_both_values(found)) continue;
+    if (!has_both_values(found) || found.is_of_workload()) continue;
     const experiment_case& each =
         *find_case(found.after->experiments.at(found.experiment).experiment, found.case_id);
     assign_direction(found, each, expectations_for(corpus, found.experiment));

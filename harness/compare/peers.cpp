@@ -4,6 +4,8 @@
 #include <set>
 #include <tuple>
 
+#include "corpus/workload.hpp"
+
 namespace cumemlab {
 namespace {
 
@@ -131,6 +133,22 @@ void find_missed(const std::vector<const result*>& environment, peer_review& int
   }
 }
 
+// A real program varies, so the runs that are near the middle one vote with it.
+ballot with_near_ones_joined(const ballot& votes, const std::string& reading) {
+  std::vector<value> all;
+  for (const auto& [values, runs] : votes) all.insert(all.end(), files_in(runs), median(values));
+  const value middle = median(all);
+  const auto centre = static_cast<std::int64_t>(as_number(middle).value_or(0));
+  ballot joined;
+  for (const auto& [values, runs] : votes) {
+    const auto own = static_cast<std::int64_t>(as_number(median(values)).value_or(0));
+    std::vector<const result*>& voters =
+        joined[{std::abs(own - centre) <= workload::usual_spread(reading, centre) ? middle : median(values)}];
+    voters.insert(voters.end(), runs.begin(), runs.end());
+  }
+  return joined;
+}
+
 void review_group(const std::vector<const result*>& peers, peer_review& into) {
   into.has_peers = true;
   std::map<std::tuple<std::string, std::string, unit>, ballot> ballots;
@@ -138,15 +156,18 @@ void review_group(const std::vector<const result*>& peers, peer_review& into) {
     for (const experiment_case& each : peer->experiment.cases) {
       if (status_of(each).first != run_status::completed) continue;
       for (const samples& seen : samples_of(each)) {
-        if (is_timing(seen.unit)) continue;
+        if (is_timing(seen.unit) || (peer->experiment.workload && !workload::decides(seen.name))) continue;
         std::vector<value> values = distinct(seen.values);
         std::ranges::sort(values);
         ballots[{case_id(each), seen.name, seen.unit}][values].push_back(peer);
       }
     }
   }
-  for (const auto& [key, votes] : ballots)
-    count(votes, std::get<0>(key), std::get<1>(key), std::get<2>(key), into);
+  for (const auto& [key, votes] : ballots) {
+    const auto& [id, reading, kind] = key;
+    const bool varies = peers.front()->experiment.workload && kind != unit::outcome;
+    count(varies ? with_near_ones_joined(votes, reading) : votes, id, reading, kind, into);
+  }
 }
 
 }  // namespace

@@ -59,7 +59,8 @@ std::vector<driver_finding> findings_of(const comparison& compared) {
   for (const series_comparison& each : compared.compared) {
     std::map<std::pair<std::string, const side*>, std::vector<const difference*>> groups;
     for (const difference& found : each.differences) {
-      if (!found.reading.empty()) groups[{found.experiment, found.after}].push_back(&found);
+      if (!found.reading.empty() && !found.is_of_workload())
+        groups[{found.experiment, found.after}].push_back(&found);
     }
     for (const auto& [key, group] : groups) findings.push_back(described(group));
   }
@@ -139,6 +140,13 @@ std::vector<std::string> limits_of(const comparison& compared, const std::vector
   return {lines.begin(), lines.end()};
 }
 
+bool has_experiments(const std::vector<const series*>& all) {
+  return std::ranges::any_of(all, [](const series* sides) {
+    return std::ranges::any_of(sides->back().experiments,
+                               [](const auto& each) { return !each.second.experiment.workload; });
+  });
+}
+
 std::string span_of(const std::vector<const series*>& all) {
   if (all.size() > 1) return "in " + counted(all.size(), "comparison") + " of environments";
   const environment& first = all.front()->front().environment;
@@ -166,7 +174,7 @@ const difference* obstacle_in(const comparison& compared) {
 
 // Empty if the tally has named it, as the largest harm.
 std::string obstacle_clause(const upgrade_verdict& verdict) {
-  if (verdict.obstacle == nullptr) return "";
+  if (verdict.obstacle == nullptr || verdict.obstacle->is_of_workload()) return "";
   const difference& found = *verdict.obstacle;
   if (found.kind == difference_kind::only_before)
     return fmt::format("; {} of {} is no longer measured", found.reading, found.experiment);
@@ -191,13 +199,15 @@ upgrade_verdict verdict_on(const comparison& compared, const expectations_by_nam
     is_upgrade = is_upgrade && sides.front().environment.gpu == sides.back().environment.gpu &&
                  sides.front().environment.driver < sides.back().environment.driver;
   }
-  upgrade_verdict verdict{.findings = findings_of(compared),
+  upgrade_verdict verdict{.workloads = workload_verdicts(compared, corpus),
+                          .findings = findings_of(compared),
                           .unmeasured = unmeasured_in(compared),
                           .limits = limits_of(compared, all)};
   if (all.empty()) return verdict;
   for (const series* sides : all) {
     for (std::size_t i = 1; sides->size() > 2 && i < sides->size(); ++i) {
       const std::vector<series> pair{{sides->front(), (*sides)[i]}};
+      if (!has_experiments({&pair.front()})) continue;
       verdict.by_driver.push_back(fmt::format("{} against {}{}: {}", driver_label((*sides)[i].environment),
                                               driver_label(sides->front().environment),
                                               all.size() > 1 ? " on " + sides->front().environment.gpu : "",
@@ -209,21 +219,35 @@ upgrade_verdict verdict_on(const comparison& compared, const expectations_by_nam
   const difference* obstacle = verdict.obstacle;
   const bool complete =
       verdict.unmeasured.size() == (compared.gate.strict ? 0 : compared.absent.size()) && readings > 0;
+  const direction for_workloads =
+      verdict.workloads.empty() ? direction::neutral : verdict.workloads.front().direction;
   const bool any_worse =
-      !verdict.findings.empty() && verdict.findings.front().lead->direction == direction::worse;
+      (!verdict.findings.empty() && verdict.findings.front().lead->direction == direction::worse) ||
+      for_workloads == direction::worse;
   const bool settled = complete && !peers_differ(compared);
   verdict.advises_against = obstacle != nullptr || !settled;
-  const std::string advice = !is_upgrade           ? (obstacle != nullptr ? "Worse"
-                                                      : settled           ? "No harm to speak of"
-                                                                          : "No verdict yet")
-                             : obstacle != nullptr ? fmt::format("Do not upgrade to {} yet",
-                                                                 obstacle->after->environment.driver.text)
-                             : !settled            ? "No verdict yet"
-                             : any_worse           ? "Upgrade, at a small cost"
-                                                   : "Upgrade";
-  verdict.sentence = fmt::format("{}: {}, {}{}{}{}.", advice, span_of(all),
-                                 readings == 0 ? "nothing could be compared" : tally(verdict.findings),
-                                 obstacle_clause(verdict),
+  const std::string advice =
+      !is_upgrade ? (obstacle != nullptr                                           ? "Worse"
+                     : settled && for_workloads == direction::worse                ? "Worse, at a small cost"
+                     : settled && for_workloads == direction::better && !any_worse ? "Better"
+                     : settled                                                     ? "No harm to speak of"
+                                                                                   : "No verdict yet")
+      : obstacle != nullptr
+          ? fmt::format("Do not upgrade to {} yet", obstacle->after->environment.driver.text)
+      : !settled  ? "No verdict yet"
+      : any_worse ? "Upgrade, at a small cost"
+                  : "Upgrade";
+  std::string reasons = fmt::format("{}, {}{}", span_of(all),
+                                    readings == 0 ? "nothing could be compared" : tally(verdict.findings),
+                                    obstacle_clause(verdict));
+  if (!verdict.workloads.empty()) {
+    const workload_verdict& lead = verdict.workloads.front();
+    const environment &before = lead.before->environment, &after = lead.after->environment;
+    reasons = lead.sentence + (has_experiments(all) ? ". In the experiments, " + reasons
+                               : environment_label(before) == environment_label(after) ? ""
+                                                                                       : ", " + span_of(all));
+  }
+  verdict.sentence = fmt::format("{}: {}{}{}.", advice, reasons,
                                  complete && !settled ? ", and runs in the same environment differ" : "",
                                  complete || readings == 0 ? "" : ", and not everything was measured");
   return verdict;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compare/compare.hpp"
+#include "compare/workload_verdict.hpp"
 
 namespace cumemlab {
 
@@ -22,6 +22,7 @@ struct upgrade_verdict {
   std::string sentence;
   bool advises_against = false;
   const difference* obstacle = nullptr;  // The most serious difference that is a reason to wait.
+  std::vector<workload_verdict> workloads;
   std::vector<driver_finding> findings;  // The largest harm first.
   std::vector<std::string> by_driver;    // With several newer drivers, each against the oldest.
   std::vector<std::string> unmeasured;

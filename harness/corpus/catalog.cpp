@@ -53,7 +53,11 @@ std::vector<std::string> installed_experiments(const installation& installed) {
 std::set<std::string> known_experiments(const installation& installed) {
   const std::vector<std::string> programs = installed_experiments(installed);
   std::set<std::string> names(programs.begin(), programs.end());
-  for (const fs::path& file : shipped_recordings(installed)) names.insert(file.stem());
+  for (const fs::path& file : shipped_recordings(installed)) {
+    // A result says so near its start if it is a workload's.
+    if (!names.contains(file.stem()) && !top_level_keys(read_text_file(file, 512)).contains("workload"))
+      names.insert(file.stem());
+  }
   return names;
 }
 

@@ -49,11 +49,10 @@ struct fact {
 std::vector<fact> facts_of(const environment& environment);
 
 // By their keys in the files.
-inline const settings library_names{{"cublas", "cuBLAS"},
-                                    {"cufft", "cuFFT"},
-                                    {"cusolver", "cuSOLVER"},
-                                    {"nccl", "NCCL"},
-                                    {"runtime", "CUDA runtime"}};
+inline const settings library_names{
+    {"cublas", "cuBLAS"},     {"cudnn", "cuDNN"}, {"cufft", "cuFFT"},
+    {"cupy", "CuPy"},         {"jax", "JAX"},     {"pytorch", "PyTorch"},
+    {"cusolver", "cuSOLVER"}, {"nccl", "NCCL"},   {"runtime", "CUDA runtime"}};
 // The version of one of those, or "none".
 std::string library_version(const environment& environment, const std::string& key);
 // "NCCL 2.28.9", of the experiment's own libraries.

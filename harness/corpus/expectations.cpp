@@ -34,12 +34,12 @@ std::string to_string(const condition& condition) {
   return joined(parts, " and ");
 }
 
-bool figure_scope::covers(const environment& environment) const {
+bool figure_scope::covers(const environment& environment, bool is_ceiling) const {
   const auto is_used = [&](const auto& each) {
     return each.second == library_version(environment, each.first);
   };
   return gpu == environment.gpu && std::ranges::all_of(versions, is_used) && mig == environment.mig &&
-         mps == environment.mps && variables == environment.variables &&
+         (is_ceiling || (mps == environment.mps && variables == environment.variables)) &&
          (!user_mode_only || user_mode_only == environment.user_mode_only);
 }
 
@@ -60,11 +60,12 @@ condition figure::as_condition(unit unit) const {
   const bool is_size = unit == unit::bytes;
   const std::optional<double> centre = as_number(value.value);
   const double margin = terms.tolerance ? as_number(terms.tolerance->value).value_or(0) : 0;
-  if (!centre || margin == 0) return {.equals = stated_value{value.value, is_size}};
+  if (!centre || (margin == 0 && !terms.is_ceiling)) return {.equals = stated_value{value.value, is_size}};
   const auto bound = [&](double number) {
     return number == std::trunc(number) ? stated_value{static_cast<std::int64_t>(number), is_size}
                                         : stated_value{number};
   };
+  if (terms.is_ceiling) return {.at_most = bound(*centre + margin)};
   return {.at_least = bound(*centre - margin), .at_most = bound(*centre + margin)};
 }
 

@@ -45,7 +45,8 @@ struct figure_scope {
   settings variables;
   std::optional<bool> user_mode_only;  // Given only where the kernel module has made a difference.
 
-  bool covers(const environment& environment) const;
+  // A ceiling holds under any variables.
+  bool covers(const environment& environment, bool is_ceiling = false) const;
   bool overlaps(const figure_scope& other) const;
   bool operator==(const figure_scope&) const = default;
 };
@@ -67,6 +68,7 @@ struct figure_terms {
   std::optional<stated_value> tolerance;
   std::string reason;
   bool overrides_behaviour = false;  // Someone accepted that a behaviour no longer holds here.
+  bool is_ceiling = false;           // Anything lower holds too.
 
   bool operator==(const figure_terms&) const = default;
 };
@@ -158,6 +160,7 @@ struct expectations {
       better;                          // By reading; the first pattern that matches counts.
   std::vector<std::string> secondary;  // Readings that follow from the others of their case.
   std::vector<ranking> ranks;          // The first that covers a reading counts.
+  bool is_workload = false;            // Its name is no experiment's.
   figure_table figures;
   std::map<int, figure_table> other_revisions;  // All that still applies to their results.
 };

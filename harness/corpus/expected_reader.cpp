@@ -115,7 +115,7 @@ recorded_driver parse_recorded_driver(std::string_view text) {
 figure_terms read_terms(const json_node& node) {
   node.allow_keys({"gpu", "cublas", "cufft", "cusolver", "nccl", "runtime", "mig", "mps", "variables",
                    "user_mode_only", "drivers", "recorded_on", "tolerance", "reason", "overrides_behaviour",
-                   "values", "revision"});
+                   "values", "revision", "ceiling"});
   settings versions;
   for (const auto& [key, name] : library_names) {
     if (node.has(key)) versions[key] = trimmed(node[key].text());
@@ -126,7 +126,8 @@ figure_terms read_terms(const json_node& node) {
                      {},
                      read_bound(node, "tolerance"),
                      node.text_or_empty("reason"),
-                     node.flag("overrides_behaviour")};
+                     node.flag("overrides_behaviour"),
+                     node.flag("ceiling")};
   if (node.has("user_mode_only")) terms.scope.user_mode_only = node.flag("user_mode_only");
   for (const json_node& item : node.items_of("recorded_on")) {
     if (!terms.drivers.contains(terms.recorded_on.emplace_back(item.parsed(parse_recorded_driver)).version)) {
@@ -163,7 +164,7 @@ expectations read_expectations(const fs::path& path) {
       {"$schema",   "format",     "experiment", "explanation", "remedy",   "tags",      "symptoms",
        "calls",     "behaviours", "sources",    "claims",      "reported", "plot",      "figures_depend_on",
        "figures",   "revision",   "freed_by",   "costs",       "better",   "secondary", "shows",
-       "recognise", "ranks"});
+       "recognise", "ranks",      "workload"});
   const auto words = [&](const std::string& key) {
     return root.has(key) ? root[key].texts() : std::vector<std::string>{};
   };
@@ -183,7 +184,7 @@ expectations read_expectations(const fs::path& path) {
   }
   for (const json_node& item : root.items_of("figures_depend_on")) {
     const std::string name = lowercase(item.text());
-    if (!library_names.contains(name))
+    if (!matches_any({"cublas", "cufft", "cusolver", "nccl", "runtime"}, name))
       item.fail(R"(expected "cublas", "cufft", "cusolver", "nccl" or "runtime")");
     read.figures_depend_on.push_back(name);
   }
@@ -210,6 +211,7 @@ expectations read_expectations(const fs::path& path) {
     }
   }
   read.secondary = words("secondary");
+  read.is_workload = root.flag("workload");
   for (const json_node& item : root.items_of("ranks")) read.ranks.push_back(read_ranking(item));
   sources_by_name sources;
   if (root.has("sources")) {

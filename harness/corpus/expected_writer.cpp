@@ -50,6 +50,7 @@ json written(const figure_terms& terms) {
   if (scope.user_mode_only) entry["user_mode_only"] = *scope.user_mode_only;
   entry["drivers"] = to_string(terms.drivers);
   for (const recorded_driver& driver : terms.recorded_on) entry["recorded_on"].push_back(to_string(driver));
+  if (terms.is_ceiling) entry["ceiling"] = true;
   if (terms.tolerance) entry["tolerance"] = written(*terms.tolerance);
   if (!terms.reason.empty()) entry["reason"] = terms.reason;
   if (terms.overrides_behaviour) entry["overrides_behaviour"] = true;
@@ -100,6 +101,7 @@ std::string prepare_file(const expectations& expected, std::map<fs::path, std::s
     document.update({{"format", std::max(document["format"].get<int>(), format_with_revisions)},
                      {"revision", expected.revision}});
   }
+  if (expected.is_workload) document.update({{"format", expected_format}, {"workload", true}});
   json& entries = document["figures"] = json::array();
   add_entries(entries, expected.figures, std::nullopt);
   for (const auto& [revision, table] : expected.other_revisions) add_entries(entries, table, revision);

@@ -60,6 +60,9 @@ std::string driver_argument(const environment& environment) {
 }
 
 std::string repeat_command(const result& result, const std::string& id) {
+  if (result.experiment.workload)
+    return fmt::format("cumemlab run --name {}{} -- YOUR_COMMAND", result.experiment.name,
+                       driver_argument(result.environment));
   std::string command = "cumemlab run " + shell_word(result.experiment.name);
   const auto add_all = [&](const char* flag, const settings& settings) {
     for (const auto& pair : settings) command += flag + shell_word(to_string(cumemlab::settings{pair}));

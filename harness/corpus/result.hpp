@@ -73,6 +73,20 @@ struct experiment_case {
 // The probe library's control for its meter, which is the same in every experiment that has it.
 constexpr const char* meter_control_function = "probe::known_allocation";
 
+struct workload_site {
+  std::string item, library, site;
+  std::int64_t bytes = 0;
+
+  bool operator==(const workload_site&) const = default;
+};
+
+// What the result of a user's own program has beside its readings.
+struct workload_facts {
+  std::vector<workload_site> sites;  // At the peak of its last repetition.
+
+  bool operator==(const workload_facts&) const = default;
+};
+
 // As a program describes itself, and with repetitions once it has run.
 struct experiment {
   std::string name;
@@ -82,6 +96,7 @@ struct experiment {
   std::vector<reading_description> readings;
   std::vector<experiment_case> cases;
   settings libraries;  // From the program; a result keeps them in its environment.
+  std::optional<workload_facts> workload;
 
   bool operator==(const experiment&) const = default;
 };

@@ -5,11 +5,13 @@
 
 namespace cumemlab {
 
+// Only a workload needs the newer, so that an older cumemlab still reads the rest.
 constexpr int result_format = 2;
+constexpr int workload_format = 3;
 
-inline const std::vector<std::string> result_keys{"format",     "experiment",  "revision",
-                                                  "title",      "recorded_at", "environment",
-                                                  "parameters", "readings",    "cases"};
+inline const std::vector<std::string> result_keys{"format",      "experiment",  "revision",   "title",
+                                                  "recorded_at", "environment", "parameters", "readings",
+                                                  "cases",       "workload"};
 
 result read_result(const json_node& root, const fs::path& path);
 

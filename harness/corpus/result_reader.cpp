@@ -2,6 +2,7 @@
 #include <set>
 
 #include "corpus/result_file.hpp"
+#include "corpus/workload.hpp"
 #include "support/file_io.hpp"
 
 namespace cumemlab {
@@ -43,8 +44,30 @@ repetition read_repetition(const json_node& node, const experiment& described) {
   return run;
 }
 
+workload_facts read_workload(const json_node& root, const experiment& described) {
+  const experiment usual = root["experiment"].parsed(workload::described);
+  if (names_in(described.cases) != names_in(usual.cases))
+    root["cases"].fail("a workload has the one case \"run\"");
+  for (const reading_description& each : described.readings) {
+    const reading_description* known = find_named(usual.readings, each.name);
+    if (known != nullptr && known->unit != each.unit)
+      root["readings"].fail(fmt::format("a workload's {} is in {}", each.name, to_string(known->unit)));
+  }
+  root["workload"].allow_keys({"sites"});
+  workload_facts facts;
+  for (const json_node& item : root["workload"].items_of("sites")) {
+    item.allow_keys({"item", "library", "site", "bytes"});
+    facts.sites.push_back(
+        {item["item"].text(), item["library"].text(), item["site"].text(), item["bytes"].whole_number()});
+  }
+  if (facts.sites.size() > 4096) root["workload"].fail("it has more than 4,096 sites");
+  return facts;
+}
+
 experiment read_experiment(const json_node& node, const std::string& name_key) {
-  experiment described{read_name(node[name_key]), node["title"].text(), node.revision()};
+  const bool is_workload = name_key == "experiment" && node.has("workload");
+  experiment described{read_name(node[name_key], is_workload ? "-." : ""), node["title"].text(),
+                       node.revision()};
   for (const json_node& item : node["parameters"].items()) {
     item.allow_keys({"name", "meaning", "choices", "minimum", "maximum"});
     auto& parameter = described.parameters.emplace_back(
@@ -81,6 +104,7 @@ experiment read_experiment(const json_node& node, const std::string& name_key) {
     }
     described.cases.push_back(std::move(each));
   }
+  if (is_workload) described.workload = read_workload(node, described);
   return described;
 }
 
@@ -140,7 +164,7 @@ environment read_gpu_facts(const json_node& node) {
 }
 
 result read_result(const json_node& root, const fs::path& path) {
-  root.require_format(result_format);
+  root.require_format(workload_format);
   root.allow_keys(result_keys);
   return {path, root["recorded_at"].text(), read_environment(root["environment"]),
           read_experiment(root, "experiment")};

@@ -24,6 +24,10 @@ json entry(const parameter_description& parameter) {
   return object;
 }
 
+json entry(const workload_site& each) {
+  return {{"item", each.item}, {"library", each.library}, {"site", each.site}, {"bytes", each.bytes}};
+}
+
 json entry(const repetition& run);
 json entry(const experiment_case& each);
 
@@ -100,15 +104,18 @@ std::vector<std::string> environment_keys() {
 }
 
 void save_result(const result& result) {
-  write_file(result.path, to_text({{"format", result_format},
-                                   {"experiment", result.experiment.name},
-                                   {"revision", result.experiment.revision},
-                                   {"title", result.experiment.title},
-                                   {"recorded_at", result.recorded_at},
-                                   {"environment", to_json(result.environment)},
-                                   {"parameters", entries(result.experiment.parameters)},
-                                   {"readings", entries(result.experiment.readings)},
-                                   {"cases", entries(result.experiment.cases)}}));
+  const experiment& measured = result.experiment;
+  json document{{"format", measured.workload ? workload_format : result_format},
+                {"experiment", measured.name}};
+  if (measured.workload) document["workload"] = {{"sites", entries(measured.workload->sites)}};
+  document.update({{"revision", measured.revision},
+                   {"title", measured.title},
+                   {"recorded_at", result.recorded_at},
+                   {"environment", to_json(result.environment)},
+                   {"parameters", entries(measured.parameters)},
+                   {"readings", entries(measured.readings)},
+                   {"cases", entries(measured.cases)}});
+  write_file(result.path, to_text(document));
 }
 
 void save_plan(const fs::path& folder, const recorded_plan& plan) {

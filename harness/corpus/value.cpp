@@ -87,6 +87,11 @@ std::string format_size(std::int64_t bytes) {
   return fmt::format("{} B", bytes);
 }
 
+std::string size_text(std::int64_t bytes) {
+  if (std::abs(bytes) >= 10LL << 30) return fmt::format("{:.1f} GiB", static_cast<double>(bytes) / (1 << 30));
+  return std::abs(bytes) < 1024 ? format_size(bytes) : rounded_size(bytes);
+}
+
 std::string rounded_size(std::int64_t bytes) {
   const bool large = std::abs(bytes) >= 1 << 20;
   return fmt::format("{} {}", std::round(std::ldexp(static_cast<double>(bytes), large ? -20 : -10) * 10) / 10,

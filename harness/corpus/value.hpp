@@ -41,6 +41,8 @@ std::int64_t parse_exact_size(std::string_view text);
 std::string format_size(std::int64_t bytes);
 // For people: "526.8 MiB", "2.3 KiB".
 std::string rounded_size(std::int64_t bytes);
+// The same for a sentence: "1920 MiB", "70.3 GiB".
+std::string size_text(std::int64_t bytes);
 
 std::string to_string(const value& value, unit unit);
 std::string to_string(const stated_value& stated);

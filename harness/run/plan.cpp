@@ -67,9 +67,7 @@ void assign(std::vector<planned_experiment>& plan, const std::string& assignment
   }
 }
 
-}  // namespace
-
-run_plan plan_run(const installation& installed, const selection& wanted) {
+run_plan plan_experiments(const installation& installed, const selection& wanted) {
   std::vector<planned_experiment> plan;
   settings skipped;
   std::vector<std::string> all_cases;
@@ -103,6 +101,19 @@ run_plan plan_run(const installation& installed, const selection& wanted) {
   if (plan.empty()) throw input_error("those cases fill the card; add --opt-in, or name them in full");
   for (const std::string& assignment : wanted.assignments) assign(plan, assignment);
   return {plan, skipped};
+}
+
+}  // namespace
+
+run_plan plan_run(const installation& installed, const selection& wanted) {
+  if (wanted.workload.name.empty() && wanted.workload.command.empty())
+    return plan_experiments(installed, wanted);
+  const planned_experiment own{plan_workload(installed, wanted.workload), {0}, wanted.workload};
+  if (wanted.experiments.empty() && (!wanted.cases.empty() || !wanted.assignments.empty() || wanted.opt_in))
+    throw input_error("--case, --set and --opt-in are for experiments, and none is named beside the program");
+  run_plan plan = wanted.experiments.empty() ? run_plan{} : plan_experiments(installed, wanted);
+  plan.experiments.push_back(own);
+  return plan;
 }
 
 }  // namespace cumemlab

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "corpus/installation.hpp"
-#include "corpus/result.hpp"
+#include "run/workload_run.hpp"
 
 namespace cumemlab {
 
@@ -10,11 +9,13 @@ struct selection {
   std::vector<std::string> cases;        // Patterns; empty for the default cases.
   std::vector<std::string> assignments;  // NAME=VALUE.
   bool opt_in = false;
+  workload_request workload;  // With one, no experiment runs unless it is named.
 };
 
 struct planned_experiment {
   cumemlab::experiment experiment;  // With the overrides applied.
   std::vector<std::size_t> chosen;  // Places in its cases. Controls are always among them.
+  workload_request workload;
 };
 
 struct run_plan {

@@ -1,10 +1,13 @@
 #include <algorithm>
 
+#include "accounting/variables.hpp"
 #include "check/check_output.hpp"
 #include "check/judge.hpp"
+#include "command/budget.hpp"
 #include "compare/compare_output.hpp"
 #include "corpus/catalog.hpp"
 #include "corpus/expected_file.hpp"
+#include "corpus/workload.hpp"
 #include "report/report.hpp"
 #include "run/suite.hpp"
 #include "run/target.hpp"
@@ -23,6 +26,8 @@ struct run_options {
   std::vector<std::string> drivers;  // Folders, or "installed".
   fs::path expected;
   check_view view;
+  budget_options budget;
+  double timeout = 0;
   bool no_report = false;
 };
 
@@ -64,7 +69,8 @@ std::vector<result> measure(const installation& installed, const std::vector<tar
                             const run_plan& plan, run_options& options,
                             const expectations_by_name& expected) {
   const gpu_lock lock(targets.front().uuid);
-  if (is_busy(lock.waited
+  if (!plan.experiments.front().experiment.workload &&
+      is_busy(lock.waited
                   ? prepare_target(installed, for_each_driver(options.target, options.drivers).front())
                   : targets.front()))
     tell("Warning: another process is using this GPU, so some readings will be inconclusive.");
@@ -87,17 +93,70 @@ void try_to_draw(const installation& installed, const std::vector<result>& resul
   }
 }
 
+// A budget is one more expectation, for this run alone.
+void expect_budget(expectations_by_name& expected, const std::string& name, const memory_budget& budget) {
+  expectations& own = expected[name];
+  own.experiment = name;
+  own.is_workload = true;
+  own.behaviours.push_back({"its budget",
+                            {.place = "--budget",
+                             .cases = {workload::case_name},
+                             .readings = {to_string(budget.on)},
+                             .at_most = stated_value{budget.bytes, true}}});
+}
+
+// A program's variables can hold a token, so only those that bear on memory are recorded.
+void forget_other_variables(environment& recorded) {
+  const std::vector<std::string> for_cuda = withheld_variables(recorded.variables);
+  std::erase_if(recorded.variables, [&](const auto& each) {
+    return std::ranges::count(for_cuda, each.first) +
+               std::ranges::count(explain::memory_variables, each.first) ==
+           0;
+  });
+}
+
+std::string workload_sentence(const judgement& judged) {
+  const result& each = *judged.result;
+  const std::string start =
+      fmt::format("{} on {}", each.experiment.name, environment_label(each.environment));
+  const auto [status, reason] = status_of(each.experiment.cases.at(0));
+  if (status != run_status::completed) return fmt::format("{} was not measured: {}", start, reason);
+  std::vector<std::string> broken;
+  for (const finding& found : judged.findings) {
+    if (found.verdict == verdict::changed && found.observed.name != workload::outcome)
+      broken.push_back(fmt::format("{} must be {}", found.observed.name, found.expected()));
+  }
+  return fmt::format("{} {}: its peak was {}, and it needed {}{}", start, outcome_words(each),
+                     size_text(size_in(each, workload::peak)), size_text(size_in(each, workload::needed)),
+                     broken.empty() ? "" : ". That is too much: " + joined(broken, ", and "));
+}
+
 exit_code run_and_judge(const installation& installed, run_options& options) {
   if (options.suite.resume && options.suite.output.empty())
     throw input_error("--resume needs the folder of the run, given with -o");
-  const expectations_by_name expected = load_expectations(options.expected);
+  expectations_by_name expected = load_expectations(options.expected);
+  workload_request& own = options.selection.workload;
+  if (const std::optional<memory_budget> budget = options.budget.parsed())
+    expect_budget(expected, own.name, *budget);
+  own.time_limit = options.timeout;
+  if (options.timeout > 0)
+    options.target.seconds_allowed = own.command.empty() ? options.timeout : std::max(options.timeout, 60.0);
+  // Without --name, the words after two dashes are experiments' names.
+  const std::set<std::string> known = known_experiments(installed);
+  if (own.name.empty() &&
+      std::ranges::all_of(own.command, [&](const std::string& word) { return known.contains(word); }))
+    std::ranges::move(std::exchange(own.command, {}), std::back_inserter(options.selection.experiments));
   if (!options.tags.empty()) {
     std::ranges::copy(with_tags(options.tags, listed_experiments(installed), expected),
                       std::back_inserter(options.selection.experiments));
   }
   const run_plan plan = plan_run(installed, options.selection);
-  const std::vector<target> targets = prepare_targets(installed, options.target, options.drivers);
-  if (installed_experiments(installed).empty())
+  std::vector<target> targets = prepare_targets(installed, options.target, options.drivers);
+  for (target& each : targets) {
+    if (!own.command.empty()) forget_other_variables(each.environment);
+    if (options.timeout > 0) each.time_limit = std::chrono::duration<double>(options.timeout);
+  }
+  if (!plan.experiments.front().experiment.workload && installed_experiments(installed).empty())
     throw measurement_error("the experiments were not built, since there was no GPU; run ./quickstart build");
   const std::vector<result> results = measure(installed, targets, plan, options, expected);
   const std::vector<judgement> judgements = judge_all(results, expected, installed);
@@ -111,12 +170,16 @@ exit_code run_and_judge(const installation& installed, run_options& options) {
     const std::vector<series> by_driver = order_by_driver(results);
     const comparison compared = compare_judged(by_driver, judgements, peers, corpus);
     const upgrade_verdict verdict = verdict_on(compared, corpus);
-    std::ranges::move(compare_document(compared, verdict, options.view.every_reading),
-                      std::back_inserter(summary));
+    const document told = compare_document(compared, verdict, options.view.every_reading);
+    summary.insert(verdict.workloads.empty() ? summary.end() : summary.begin(), told.begin(), told.end());
     code = std::max(code, exit_code_for(compared));
     if (code == exit_changed && !verdict.advises_against) summary.emplace_back(paragraph{only_a_difference});
     if (code == exit_unchanged && verdict.advises_against)
       summary.emplace_back(paragraph{only_what_was_measured});
+  }
+  for (const judgement& judged : judgements) {
+    if (targets.size() == 1 && judged.result->experiment.workload)
+      summary.insert(summary.begin(), heading{2, workload_sentence(judged)});
   }
   print(summary);
   if (!options.no_report) try_to_draw(installed, results, judgements, peers, corpus, options.suite.output);
@@ -129,7 +192,20 @@ command run_command(const installation& installed) {
   static run_options in;
   return {"run",
           "Measure, save, judge and draw",
-          {{"EXPERIMENT", &in.selection.experiments, "Which to run (default: all)"},
+          {{"EXPERIMENT", &in.selection.experiments, "Which to run (default: all, or none beside a program)"},
+           {"--name", &in.selection.workload.name,
+            "Run the program after the two dashes, as a workload of this name", "NAME"},
+           {.names = "--stop-after",
+            .into = &in.selection.workload.stop_after,
+            .meaning = "Seconds after which the program is asked to end",
+            .range = {0.1, 1e8},
+            .needs = "--name"},
+           {.names = "--budget",
+            .into = &in.budget.size,
+            .meaning = "Exit with 1 if the program's peak exceeds this",
+            .type = "SIZE",
+            .needs = "--name"},
+           budget_on_option(in.budget),
            tag_option(in.tags),
            output_option(in.suite.output, "Where to save (default: runs/<time>)"),
            {.names = "--driver",
@@ -144,11 +220,11 @@ command run_command(const installation& installed) {
            {"--opt-in", &in.selection.opt_in, "Also run the cases that fill the card"},
            device_option(in.target),
            {"--timeout",
-            &in.target.seconds_allowed,
-            "Seconds that one case may take (default: 60)",
+            &in.timeout,
+            "Seconds that one case may take (default: 60, and for a program no limit)",
             "",
             false,
-            {0.1, 86400}},
+            {0.1, 1e8}},
            {"--resume", &in.suite.resume, "Keep the folder's results, and run the rest"},
            {.names = "--overwrite",
             .into = &in.suite.overwrite,
@@ -158,7 +234,9 @@ command run_command(const installation& installed) {
            expected_option(in.expected, installed),
            strict_option(in.view),
            all_option(in.view)},
-          [&installed] { return run_and_judge(installed, in); }};
+          [&installed] { return run_and_judge(installed, in); },
+          &in.selection.workload.command,
+          "cumemlab run --name finetune -- python finetune.py"};
 }
 
 }  // namespace cumemlab

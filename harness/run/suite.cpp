@@ -38,7 +38,8 @@ void refuse_other_environment(const result& saved, const result& now) {
     differences.push_back(
         fmt::format("its revision was {} and is {}", saved.experiment.revision, now.experiment.revision));
   }
-  if (saved.path == now.path && saved.environment.libraries != now.environment.libraries) {
+  if (saved.path == now.path && !now.experiment.workload &&
+      saved.environment.libraries != now.environment.libraries) {
     differences.push_back(fmt::format("it used {} and would use {}", libraries_label(saved.environment),
                                       libraries_label(now.environment)));
   }
@@ -84,7 +85,8 @@ std::vector<job> prepare_jobs(const installation& installed, const std::vector<t
     }
     for (const planned_experiment& planned : plan) {
       result blank{folder / (planned.experiment.name + ".json"), "", each.environment, planned.experiment};
-      blank.environment.source_hash = source_hash(installed.sources(), planned.experiment.name);
+      if (!planned.experiment.workload)
+        blank.environment.source_hash = source_hash(installed.sources(), planned.experiment.name);
       blank.environment.libraries = planned.experiment.libraries;
       jobs.push_back({&each, &planned, std::move(blank)});
     }
@@ -154,15 +156,23 @@ std::vector<result> run_suite(const installation& installed, const std::vector<t
   std::optional<measurement> gpu;
   for (job& each : jobs) {
     experiment& measured = each.result.experiment;
-    if (each.planned == &plan.experiments.front()) gpu.emplace(installed, *each.target, starting);
-    if (!each.resumed) {
-      each.result.recorded_at = utc_now();
+    if (measured.workload) {
+      gpu.reset();
+    } else if (each.planned == &plan.experiments.front()) {
+      gpu.emplace(installed, *each.target, starting);
+    }
+    if (!each.resumed) each.result.recorded_at = utc_now();
+    if (!each.resumed && measured.workload) {
+      measure_workload(installed, *each.target, each.planned->workload, options.repetitions, each.result);
+    } else if (!each.resumed) {
       gpu->run_planned(measured, each.planned->chosen, options.repetitions);
       // Saved before it is judged, so that a mistake in expected/ cannot cost the measurement.
       save_result(each.result);
     }
     // A resumed result too, since its run may have been killed just here.
-    const std::vector<std::string> changed = callbacks.changed_cases(each.result);
+    // A user's command never runs more often than was asked.
+    const std::vector<std::string> changed =
+        measured.workload ? std::vector<std::string>{} : callbacks.changed_cases(each.result);
     bool repeated = false;
     for (experiment_case& chosen : measured.cases) {
       if (std::ranges::find(changed, case_id(chosen)) == changed.end()) continue;

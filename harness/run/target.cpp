@@ -119,14 +119,14 @@ target prepare_target(const installation& installed, const target_options& optio
   settings variables = variables_for_programs(installed);
   const settings passed = passed_variables(options.passed_on, variables);
   for (const std::string& name : withheld_variables(variables)) variables.erase(name);
-  for (const auto& [name, text] : passed) variables[name] = text;
-  if (options.device >= 0) select_device(variables, options.device);
-  fs::path intended;
-  if (!options.driver_folder.empty()) {
-    intended = checked_libcuda(options.driver_folder);
-    std::string& search_path = variables["LD_LIBRARY_PATH"];
-    search_path =
-        fs::canonical(options.driver_folder).string() + (search_path.empty() ? "" : ":") + search_path;
+  const fs::path intended = options.driver_folder.empty() ? "" : checked_libcuda(options.driver_folder);
+  settings program_variables = own_variables();
+  for (settings* each : {&variables, &program_variables}) {
+    for (const auto& [name, text] : passed) (*each)[name] = text;
+    if (options.device >= 0) select_device(*each, options.device);
+    if (intended.empty()) continue;
+    std::string& search_path = (*each)["LD_LIBRARY_PATH"];
+    search_path.insert(0, fs::canonical(options.driver_folder).string() + (search_path.empty() ? "" : ":"));
   }
 
   const json_node facts = ask_gpu_info(installed, variables, options);
@@ -138,7 +138,8 @@ target prepare_target(const installation& installed, const target_options& optio
                facts["processes"].whole_number(),
                facts["uuid"].text(),
                std::chrono::duration<double>(options.seconds_allowed),
-               facts.flag("shares_host_memory")};
+               facts.flag("shares_host_memory"),
+               program_variables};
   if (!intended.empty() && ready.libcuda != intended) {
     throw measurement_error(
         fmt::format("{} was loaded in place of {}; is LD_PRELOAD set, or is it for another processor?",

@@ -38,6 +38,7 @@ struct target {
   std::string uuid;  // For taking turns; it is never saved.
   std::chrono::duration<double> time_limit;
   bool shares_host_memory = false;
+  settings program_variables;  // The whole environment of a user's own program.
 };
 
 // Throws no_gpu_error, measurement_error for a driver that does not work, and input_error.

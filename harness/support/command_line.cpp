@@ -91,6 +91,9 @@ exit_code dispatch(const std::vector<command>& commands, const std::string& vers
     if (!app.got_subcommand(each.name)) continue;
     const std::vector<std::string> rest = app.get_subcommand(each.name)->remaining();
     if (each.program == nullptr || rest.empty()) return each.run();
+    if (rest.front().starts_with('-'))
+      throw input_error(
+          fmt::format("{} has no option {}; see cumemlab {} --help", each.name, rest.front(), each.name));
     throw input_error(fmt::format("{} does not take {}; a program goes after two dashes, as in `{}`",
                                   each.name, rest.front(), each.example));
   }

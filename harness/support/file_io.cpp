@@ -34,10 +34,9 @@ fs::path draft_of(const fs::path& target) {
 }
 
 std::string bytes_of(const fs::path& file) {
-  std::ostringstream content;
-  if (!(content << std::ifstream(file, std::ios::binary).rdbuf()))
-    throw measurement_error(fmt::format("cannot read {}", file.string()));
-  return content.str();
+  std::ifstream stream(file, std::ios::binary);
+  if (!stream) throw measurement_error(fmt::format("cannot read {}", file.string()));
+  return {std::istreambuf_iterator<char>(stream), {}};
 }
 
 void walk(const fs::path& folder, std::set<fs::path>& seen, std::vector<std::string>& all) {

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <tuple>
 
 #include "support/process.hpp"
 
@@ -16,6 +17,7 @@ struct leftovers {
   pid_t owner = getpid();
   std::vector<pid_t> keepers;
   std::vector<std::string> paths;
+  std::string last_words;
 };
 
 // Never destroyed: a signal can come during exit.
@@ -36,6 +38,7 @@ void clear_away(int signal_number) {
         0)
       waitpid(remover, nullptr, 0);
   }
+  std::ignore = write(STDERR_FILENO, pending().last_words.data(), pending().last_words.size());
   end_like(signal_number);
 }
 
@@ -56,6 +59,11 @@ void remove_if_interrupted(const fs::path& path) {
   const held_signals held;
   pending().paths.push_back(path);
   catch_ending_signals();
+}
+
+void say_if_interrupted(const std::string& line) {
+  const held_signals held;
+  pending().last_words = line.empty() ? "" : line + "\n";
 }
 
 void forget_path(const fs::path& path) {

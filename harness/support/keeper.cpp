@@ -42,13 +42,28 @@ void kill_descendants() {
   sigemptyset(&awaited);
   sigaddset(&awaited, SIGCHLD);
   sigaddset(&awaited, SIGTERM);
+  sigaddset(&awaited, SIGUSR2);
   // The child is left unreaped, so that its id cannot be given to another process before the group is ended.
-  for (siginfo_t state{}; state.si_pid == 0 && sigwaitinfo(&awaited, nullptr) != SIGTERM;)
+  int got = 0;
+  for (siginfo_t state{};
+       state.si_pid == 0 && (got = sigwaitinfo(&awaited, nullptr)) != SIGTERM && got != SIGUSR2;)
     waitid(P_PID, static_cast<id_t>(child), &state, WEXITED | WNOHANG | WNOWAIT);
-  kill(-child, SIGKILL);
-  kill(child, SIGKILL);
   int status = 0;
-  waitpid(child, &status, 0);
+  bool is_reaped = false;
+  if (got == SIGUSR2) kill(-child, SIGTERM);
+  // A shell ends at once, and its program must still have its time.
+  for (bool is_patient = got == SIGUSR2; is_patient;) {
+    int its_status = 0;
+    const pid_t ended = waitpid(-1, &its_status, WNOHANG);
+    if (ended == child) status = its_status;
+    is_reaped = is_reaped || ended == child;
+    is_patient = ended > 0 || (ended == 0 && sigwaitinfo(&awaited, nullptr) != SIGTERM);
+  }
+  if (!is_reaped) {
+    kill(-child, SIGKILL);
+    kill(child, SIGKILL);
+    waitpid(child, &status, 0);
+  }
   kill_descendants();
   end_like(status);
 }
@@ -80,6 +95,8 @@ pid_t start_keeper(const std::function<void()>& become) {
     _exit(exit_not_measured);
   }
 }
+
+void ask_to_end(pid_t keeper) { kill(keeper, SIGUSR2); }
 
 void end_like(int status) {
   if (WIFEXITED(status)) _exit(WEXITSTATUS(status));

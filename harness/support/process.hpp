@@ -84,6 +84,8 @@ std::string describe_end(const process_outcome& outcome);
 // When that child ends, when the keeper gets SIGTERM, or when cumemlab dies in any way, the keeper kills
 // every descendant, also those that left the group. Then it ends as the child did.
 pid_t start_keeper(const std::function<void()>& become);
+// The child's group gets SIGTERM, and the keeper then waits for every descendant.
+void ask_to_end(pid_t keeper);
 
 // A fork whose child gets this signal when its parent dies. Throws measurement_error.
 pid_t fork_dependent(int signal_number);

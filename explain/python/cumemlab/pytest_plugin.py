@@ -8,6 +8,7 @@ import re
 
 import pytest
 
+from ._need import NeedMeter
 from ._running import NotExplainedError, ledger, take_peak
 
 _SHIFTS = {"": 0, "b": 0, "byte": 0, "bytes": 0} | {
@@ -16,6 +17,7 @@ _SHIFTS = {"": 0, "b": 0, "byte": 0, "bytes": 0} | {
     for name in (f"{prefix[0]}i", f"{prefix[0]}ib", f"{prefix}byte", f"{prefix}bytes")
 }
 _held_at_start: dict[pytest.Item, int] = {}
+_need_meters: dict[pytest.Item, NeedMeter] = {}
 
 
 def _bytes_in(size: object) -> int:
@@ -32,7 +34,7 @@ def _bytes_in(size: object) -> int:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
-        "markers", "gpu_budget(size, growth=False): the most GPU memory, under `cumemlab explain -- pytest`"
+        "markers", "gpu_budget(size, growth=False, on='peak'): the most GPU memory, under `cumemlab explain`"
     )
 
 
@@ -43,7 +45,12 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         with contextlib.suppress(NotExplainedError):
             ledger()
             take_peak()
-            _held_at_start[item] = take_peak() if marker.kwargs.get("growth") else 0
+            held = take_peak()
+            if marker.kwargs.get("on") == "needed":
+                meter = _need_meters[item] = NeedMeter()
+                item.addfinalizer(meter.close)
+                held = meter.needed(held, held)
+            _held_at_start[item] = held if marker.kwargs.get("growth") else 0
 
 
 @pytest.hookimpl(trylast=True)
@@ -52,12 +59,18 @@ def pytest_runtest_call(item: pytest.Item) -> None:
     if marker is None:
         return
     budget = _bytes_in(marker.args[0] if marker.args else marker.kwargs.get("size"))
+    figure = marker.kwargs.get("on", "peak")
+    if figure not in ("peak", "needed"):
+        pytest.fail(f'gpu_budget is on "peak" or on "needed", not on {figure!r}', pytrace=False)
     start = _held_at_start.pop(item, 0)
     try:
-        end, peak = ledger(), take_peak() - start
+        end, peak = ledger(), take_peak()
     except NotExplainedError as error:
         pytest.skip(f"it passed, but its gpu_budget was not checked: {error}")
+    if meter := _need_meters.pop(item, None):
+        peak = meter.needed(peak, take_peak())
+    peak -= start
     if peak > budget:
-        what = "GPU memory grew by" if start else "The peak on the GPU was"
+        what = "GPU memory grew by" if start else "It needed" if meter else "The peak on the GPU was"
         sizes = f"{peak / 2**20:,.1f} MiB, over the budget of {budget / 2**20:,.1f} MiB"
         pytest.fail(f"{what} {sizes}. At its end:\n{end}", pytrace=False)

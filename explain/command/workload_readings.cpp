@@ -1,0 +1,170 @@
+#include "command/workload_readings.hpp"
+
+#include <algorithm>
+
+#include "accounting/need.hpp"
+#include "corpus/workload.hpp"
+
+namespace cumemlab {
+namespace {
+
+using explain::history;
+using explain::ledger;
+
+// One process on one GPU.
+struct tenant {
+  const history* process;
+  int device;
+
+  const ledger& peak() const { return peak_of(*process, device).ledger; }
+};
+using tenants = std::vector<tenant>;
+
+std::int64_t sum_of_peaks(const tenants& all) {
+  std::int64_t sum = 0;
+  // A device-wide meter has the others' memory in it already.
+  for (const tenant& each : all)
+    sum = each.peak().device_wide ? std::max(sum, each.peak().meter) : sum + each.peak().meter;
+  return sum;
+}
+
+// Those that were alive together when their peaks had the highest sum.
+tenants fullest_company(const tenants& all) {
+  tenants fullest;
+  for (const tenant& latest : all) {
+    tenants alive;
+    std::ranges::copy_if(all, std::back_inserter(alive), [now = latest.process->began](const tenant& each) {
+      return each.process->began <= now && (each.process->ended == 0 || each.process->ended > now);
+    });
+    if (fullest.empty() || sum_of_peaks(alive) > sum_of_peaks(fullest)) fullest = alive;
+  }
+  if (fullest.size() > 1 && fullest.front().peak().device_wide)
+    fullest = {*std::ranges::max_element(fullest, {}, [](const tenant& each) { return each.peak().meter; })};
+  return fullest;
+}
+
+std::string outcome_of(const saved_run& run, bool was_stopped) {
+  if (was_stopped) return workload::stopped;
+  if (run.state != run_state::failed)
+    return run.state == run_state::succeeded ? workload::succeeded : workload::stopped;
+  for (const history& process : run.processes) {
+    for (const int device : process.is_replaced ? std::vector<int>{} : devices_in(process)) {
+      const std::optional<last_failure> failed = last_failure_of(process, device);
+      if (process.died_of_memory || (failed && !failed->is_recovered)) return workload::out_of_memory;
+    }
+  }
+  return workload::failed;
+}
+
+// A result is for sharing, so a site outside the working folder keeps only its file's name.
+std::string shareable(const std::string& site) {
+  const bool is_outside = site.starts_with('/') || site.starts_with("..");
+  return without_private_names(is_outside ? site.substr(site.rfind('/', site.rfind(':')) + 1) : site);
+}
+
+std::vector<workload_site> sites_of(const tenants& company) {
+  std::map<std::tuple<std::string, std::string, std::string>, std::int64_t> sums;
+  for (const tenant& each : company) {
+    for (const explain::site_row& one : each.peak().sites)
+      sums[{describe(one.item).name, library_name(one.owner), shareable(one.site)}] += one.bytes;
+  }
+  std::vector<workload_site> sites;
+  for (const auto& [key, bytes] : sums)
+    sites.push_back({std::get<0>(key), std::get<1>(key), std::get<2>(key), bytes});
+  constexpr std::size_t most = 1000;
+  std::ranges::stable_sort(sites, std::greater{}, &workload_site::bytes);
+  sites.resize(std::min(sites.size(), most));
+  return sites;
+}
+
+void add_sizes(std::vector<reading>& into, const tenants& company) {
+  explain::need all;
+  std::int64_t end = 0;
+  std::map<std::pair<explain::item, std::string>, std::int64_t> rows;
+  for (const tenant& each : company) {
+    all += need_of(*each.process, each.device);
+    end += end_of(*each.process, each.device).ledger.meter;
+    for (const explain::row& one : each.peak().rows) rows[{one.item, library_name(one.owner)}] += one.bytes;
+  }
+  into.insert(into.end(), {{workload::peak, unit::bytes, sum_of_peaks(company)},
+                           {workload::needed, unit::bytes, all.bytes},
+                           {"end", unit::bytes, end}});
+  for (const auto& [key, bytes] : rows) {
+    const std::string name = workload::row_reading(describe(key.first).name, key.second);
+    if (find_named(into, name) == nullptr) into.push_back({name, unit::bytes, bytes});
+  }
+  if (all.has_framework)
+    into.insert(into.end(), {{workload::tensors, unit::bytes, all.live_peak},
+                             {workload::cache, unit::bytes, all.cache},
+                             {workload::retries, unit::count, all.retries}});
+}
+
+void add_processes(std::vector<reading>& into, const std::vector<tenants>& gpus) {
+  std::map<std::pair<double, const history*>, std::int64_t> peaks;
+  for (const tenants& gpu : gpus) {
+    for (const tenant& each : gpu) {
+      std::int64_t& peak = peaks[{each.process->began, each.process}];
+      peak = std::max(peak, each.peak().meter);
+    }
+  }
+  if (peaks.size() < 2 && gpus.size() < 2) return;
+  int unranked = 0;
+  for (const auto& [key, bytes] : peaks) {
+    const std::string& rank = key.second->rank;
+    std::string name = fmt::format("process_peak[rank={}]", rank);
+    if (rank.empty() || rank.find_first_not_of("0123456789") != std::string::npos ||
+        find_named(into, name) != nullptr)
+      name = fmt::format("process_peak[process={}]", unranked++);
+    into.push_back({name, unit::bytes, bytes});
+  }
+  for (std::size_t i = 0; i < gpus.size(); ++i)
+    into.push_back({fmt::format("gpu_peak[gpu={}]", i), unit::bytes, sum_of_peaks(fullest_company(gpus[i]))});
+}
+
+std::vector<tenants> by_gpu(const saved_run& run) {
+  std::map<std::string, tenants> cards;
+  for (const history& process : run.processes) {
+    for (const int device : process.is_replaced ? std::vector<int>{} : devices_in(process)) {
+      const tenant each{&process, device};
+      cards[each.peak().card.empty() ? std::to_string(device) : each.peak().card].push_back(each);
+    }
+  }
+  std::vector<tenants> gpus;
+  for (auto& [card, all] : cards) gpus.push_back(std::move(all));
+  std::ranges::stable_sort(gpus, {}, [](const tenants& each) { return each.front().device; });
+  return gpus;
+}
+
+}  // namespace
+
+void add_repetition(result& into, const saved_run& run, bool was_stopped) {
+  experiment_case& only = into.experiment.cases.at(0);
+  repetition& made = only.repetitions.emplace_back();
+  if (!run.gaps.empty()) {
+    made.status = run_status::inconclusive;
+    made.reason = without_private_names("its ledger is incomplete: " + run.gaps.front().reason);
+  }
+  made.readings.push_back({workload::outcome, unit::outcome, outcome_of(run, was_stopped)});
+
+  const std::vector<tenants> gpus = by_gpu(run);
+  tenants company;
+  for (const tenants& gpu : gpus) {
+    if (tenants alive = fullest_company(gpu); sum_of_peaks(alive) > sum_of_peaks(company))
+      company = std::move(alive);
+  }
+  add_sizes(made.readings, company);
+  add_processes(made.readings, gpus);
+  if (!company.empty()) into.experiment.workload->sites = sites_of(company);
+
+  // The program's own settings can differ from its launcher's, so the largest process goes first.
+  std::ranges::stable_sort(company, std::greater{}, [](const tenant& each) { return each.peak().meter; });
+  for (const tenant& each : company) {
+    for (const auto& [name, text] : each.process->variables)
+      only.variables.emplace(name, without_private_names(text));
+    for (const auto& [key, version] : each.process->versions) {
+      if (library_names.contains(key)) into.environment.libraries.emplace(key, version);
+    }
+  }
+}
+
+}  // namespace cumemlab

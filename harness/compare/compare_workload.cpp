@@ -1,0 +1,83 @@
+#include <algorithm>
+
+#include "compare/compare.hpp"
+#include "corpus/workload.hpp"
+
+namespace cumemlab {
+namespace {
+
+// A row that a repetition lacks held nothing.
+std::vector<value> values_of(const experiment_case& each, const std::string& name) {
+  std::vector<value> values;
+  for (const repetition& run : each.repetitions) {
+    const reading* found = find_named(run.readings, name);
+    if (found != nullptr || base_name(name) == workload::row)
+      values.insert(values.end(), run.copies, found != nullptr ? found->value : value{std::int64_t{0}});
+  }
+  return values;
+}
+
+double spread_of(const std::vector<value>& values) {
+  const auto [least, most] = std::ranges::minmax(values);
+  return as_number(most).value_or(0) - as_number(least).value_or(0);
+}
+
+// The higher, the worse. A word that is not known counts as a failure.
+std::size_t worst_rank(const std::vector<value>& outcomes) {
+  std::size_t worst = outcomes.empty() ? 1 : 0;
+  for (const value& each : outcomes)
+    worst = std::max(worst, workload::outcome_ranks().rank_of(plain_text(each)).value_or(1));
+  return worst;
+}
+
+difference reading_of(difference about, const samples& named, const experiment_case& before,
+                      const experiment_case& after) {
+  about.reading = named.name;
+  about.unit = named.unit;
+  about.old_values = values_of(before, named.name);
+  about.new_values = values_of(after, named.name);
+  return about;
+}
+
+}  // namespace
+
+void compare_workload(const difference& about, const experiment_case& before, const experiment_case& after,
+                      series_comparison& into) {
+  difference outcome = reading_of(about, {workload::outcome, unit::outcome}, before, after);
+  const std::size_t old_rank = worst_rank(outcome.old_values), new_rank = worst_rank(outcome.new_values);
+  if (old_rank == new_rank && old_rank > 0) {
+    difference& found = into.differences.emplace_back(about);
+    found.kind = difference_kind::not_comparable;
+    found.detail = fmt::format("it {} on both sides", old_rank == 1 ? "failed" : "ran out of memory");
+    return;
+  }
+  ++into.readings_compared[about.experiment];
+  outcome.direction = new_rank > old_rank ? direction::worse : direction::better;
+  if (old_rank != new_rank) into.differences.push_back(outcome);
+
+  // Where a framework was not asked, `needed` is only the peak.
+  const bool is_split_alike =
+      values_of(before, workload::tensors).empty() == values_of(after, workload::tensors).empty();
+  std::vector<samples> all = samples_of(before);
+  std::ranges::copy_if(samples_of(after), std::back_inserter(all), [first = all](const samples& each) {
+    return find_named(first, each.name) == nullptr;
+  });
+  for (const samples& named : all) {
+    difference found = reading_of(about, named, before, after);
+    if (named.unit == unit::outcome || found.old_values.empty() || found.new_values.empty()) continue;
+    ++into.readings_compared[about.experiment];
+    const double old_one = as_number(median(found.old_values)).value_or(0);
+    const double change = as_number(median(found.new_values)).value_or(0) - old_one;
+    if (std::abs(change) <= std::max(spread_of(found.old_values), spread_of(found.new_values))) continue;
+    const bool may_be_noise = std::min(found.old_values.size(), found.new_values.size()) < 2 &&
+                              std::abs(change) <= static_cast<double>(workload::usual_spread(
+                                                      named.name, static_cast<std::int64_t>(old_one)));
+    // A run that died stopped short of what it would have taken.
+    found.is_minor = !workload::decides(named.name) || may_be_noise || old_rank != new_rank ||
+                     (named.name == workload::needed && !is_split_alike);
+    found.direction = found.is_minor ? direction::neutral : change > 0 ? direction::worse : direction::better;
+    into.differences.push_back(found);
+  }
+}
+
+}  // namespace cumemlab

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "compare/compare.hpp"
+
+namespace cumemlab {
+
+// What became of a user's program from one side to the next.
+struct workload_verdict {
+  const result *before = nullptr, *after = nullptr;
+  cumemlab::direction direction = direction::neutral;
+  std::string sentence;  // "finetune's peak rose by 640 MiB (9 %), all of it tensors, taken at train.py:13".
+  std::vector<std::pair<std::string, std::string>> details;  // Each with a label.
+  std::string phenomenon;  // An experiment that changed between these drivers as one of its rows did.
+};
+
+// The worst first. They point into the comparison's sides.
+std::vector<workload_verdict> workload_verdicts(const comparison& compared,
+                                                const expectations_by_name& corpus);
+
+// The median of a reading that is a number; 0 if it has none.
+std::int64_t size_in(const result& workload, const std::string& reading);
+// "ran out of memory in 1 of 3 runs".
+std::string outcome_words(const result& each);
+// "PyTorch's cudaMalloc", "the bare context".
+std::string row_label(const std::string& reading);
+
+}  // namespace cumemlab

@@ -1,0 +1,124 @@
+#include "run/workload_run.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "command/explain_options.hpp"
+#include "command/workload_readings.hpp"
+#include "corpus/catalog.hpp"
+#include "corpus/result_file.hpp"
+#include "corpus/workload.hpp"
+#include "support/console.hpp"
+#include "support/file_io.hpp"
+#include "support/interruption.hpp"
+#include "support/logged_process.hpp"
+
+namespace cumemlab {
+namespace {
+
+bool can_run(const std::string& program) {
+  const auto is_program = [](const fs::path& file) {
+    return access(file.c_str(), X_OK) == 0 && !fs::is_directory(file);
+  };
+  if (program.find('/') != std::string::npos) return is_program(program);
+  return std::ranges::any_of(
+      split(environment_variable("PATH").value_or("/bin:/usr/bin"), ':'),
+      [&](const std::string& folder) { return is_program(fs::path(folder) / program); });
+}
+
+fs::path beside(const result& each, const char* suffix) {
+  return each.path.parent_path() / (each.experiment.name + suffix);
+}
+
+// A result under another driver's name would be worse than none.
+void confirm_driver(const saved_run& run, const target& on, const std::string& name) {
+  for (const explain::history& process : run.processes) {
+    const auto loaded = process.versions.find("libcuda");
+    if (loaded == process.versions.end() || loaded->second == on.libcuda ||
+        library_version(loaded->second) == on.environment.driver)
+      continue;
+    throw measurement_error(
+        fmt::format("{} loaded {} in place of {}, so nothing was saved; does it set LD_LIBRARY_PATH, or have "
+                    "a driver in its RPATH?",
+                    name, loaded->second, on.libcuda.string()));
+  }
+}
+
+// Why its sizes are not this GPU's and this program's alone; empty if they are.
+std::string doubt_about(const saved_run& run, const target& on) {
+  const explain::snapshot* peak = highest_peak(run).second;
+  if (peak != nullptr && peak->ledger.gpu != on.environment.gpu)
+    return "it ran on another GPU, " + peak->ledger.gpu;
+  if (peak != nullptr && peak->ledger.device_wide && is_busy(on))
+    return "NVML could not tell its memory from another process's";
+  return "";
+}
+
+void run_once(const installation& installed, const target& on, const workload_request& request,
+              const fs::path& folder, const fs::path& log, result& into) {
+  prepare_folder(folder);
+  tracing traced(installed, new_command_name(), folder, {});
+  if (traced.variables().empty()) throw measurement_error(traced.finish(false).gaps.front().reason);
+  logged_request started{request.command, on.program_variables, log, request.stop_after, request.time_limit};
+  for (const auto& [name, text] : traced.variables()) started.variables[name] = text;
+  const logged_outcome ended = run_logged(started, [&] { traced.keep_up(); });
+  const saved_run run = load_own_run(folder, traced.finish(ended.process.succeeded() || ended.was_stopped));
+  confirm_driver(run, on, request.name);
+  const bool timed_out = ended.process.end == process_end::timed_out;
+  if (highest_peak(run).second == nullptr && run.gaps.empty() && run.state == run_state::succeeded) {
+    throw measurement_error(
+        fmt::format("{} {} without holding any GPU memory, so nothing was saved. Its output is in {}",
+                    request.name, ended.was_stopped ? "was stopped" : "ended", log.string()));
+  }
+
+  add_repetition(into, run, ended.was_stopped);
+  repetition& made = into.experiment.cases.at(0).repetitions.back();
+  made.seconds = ended.process.seconds;
+  if (const std::string doubt = doubt_about(run, on); !doubt.empty())
+    made = {run_status::inconclusive, doubt, "", made.seconds, made.readings};
+  if (timed_out)
+    made = {run_status::error, fmt::format("it timed out after {:g} s", request.time_limit), "",
+            made.seconds};
+  if (timed_out || run.state == run_state::succeeded) return;
+  tell(fmt::format("{} {}; its output is in {}", request.name, describe_end(ended.process),
+                   beside(into, ".log").string()));
+  if (made.readings.front().value == value{workload::out_of_memory})
+    tell(trimmed(render_text(lead_document(run, with_advice({}, installed)), false)));
+}
+
+}  // namespace
+
+experiment plan_workload(const installation& installed, const workload_request& request) {
+  constexpr const char* example = "as in `cumemlab run --name finetune -- python finetune.py`";
+  if (request.name.empty()) throw input_error(fmt::format("a program needs --name, {}", example));
+  if (request.command.empty())
+    throw input_error(fmt::format("--name needs a program after two dashes, {}", example));
+  experiment described = workload::described(request.name);
+  if (known_experiments(installed).contains(lowercase(request.name)))
+    throw input_error(fmt::format("--name {}: that is an experiment's name; choose another", request.name));
+  if (!can_run(request.command.front()))
+    throw input_error(fmt::format("cannot run {}: there is no such program, or it is not executable",
+                                  request.command.front()));
+  return described;
+}
+
+void measure_workload(const installation& installed, const target& on, const workload_request& request,
+                      int repetitions, result& into) {
+  const temporary_folder ledgers;
+  const fs::path log = beside(into, ".unfinished.log");
+  write_file(log, "");
+  tell(fmt::format("Running {} on {}; its output goes to {}", request.name, driver_label(on.environment),
+                   log.string()));
+  say_if_interrupted(fmt::format(
+      "\nInterrupted: {} was ended, and has no new result. Earlier results are as they were.", request.name));
+  for (int number = 1; number <= repetitions; ++number)
+    run_once(installed, on, request, ledgers.path() / std::to_string(number), log, into);
+  say_if_interrupted("");
+  const held_signals held;
+  save_result(into);
+  fs::rename(log, beside(into, ".log"));
+  replace_together({{beside(into, ".ledgers"), ledgers.path()}});
+}
+
+}  // namespace cumemlab

@@ -1,0 +1,371 @@
+"""A user's own program as an experiment, against the stand-ins for the driver and the GPU."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tarfile
+import time
+from pathlib import Path
+
+import pytest
+from conftest import BUILD, PROGRAM, PROJECT, cumemlab, edit
+from fake_gpu import FAKE_TORCH, FAKES, libraries, program  # noqa: F401
+
+MIB = 1 << 20
+GPU_INFO = """#!/bin/sh
+. "$(dirname "$0")/libcuda.sh"
+cat <<TEXT
+{"problem": "", "no_gpu": false, "libcuda": "$libcuda",
+ "gpu": "Fake GPU, for tests", "uuid": "0", "compute_capability": "0.0", "sm_count": 1,
+ "memory_bytes": 2097152000, "driver_api": "0.0", "kernel_module": "500.10.01", "kernel_module_flavour": "fake",
+ "runtime": "0.0", "cublas": "0", "nvcc": "0", "mig": false, "mps": false, "display": false,
+ "used_bytes": 0, "processes": 0}
+TEXT
+"""
+
+
+def make_driver(folder, version):
+    folder.mkdir(exist_ok=True)
+    (folder / "libcuda.so.1").unlink(missing_ok=True)
+    shutil.copy(FAKES / "libfake_driver.so", folder / f"libcuda.so.{version}")
+    (folder / "libcuda.so.1").symlink_to(f"libcuda.so.{version}")
+    (folder / f"libnvidia-ptxjitcompiler.so.{version}").touch()
+    (folder / "libnvidia-ptxjitcompiler.so.1").symlink_to(f"libnvidia-ptxjitcompiler.so.{version}")
+    (folder / "libnvidia-ml.so.1").unlink(missing_ok=True)
+    (folder / "libnvidia-ml.so.1").symlink_to("libcuda.so.1")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def fake_machine(tmp_path, monkeypatch, libraries):  # noqa: F811
+    make_driver(tmp_path / "lib", "500.10.01")
+    own = tmp_path / "prefix/libexec/cumemlab"
+    (own / "experiments").mkdir(parents=True)
+    (own / "libcumemlab_explain.so").symlink_to(BUILD / "libexec/cumemlab/libcumemlab_explain.so")
+    (own / "gpu_info").write_text(GPU_INFO)
+    (own / "gpu_info").chmod(0o755)
+    (own / "libcuda.sh").write_text('libcuda=$(readlink -e "${LD_LIBRARY_PATH%%:*}/libcuda.so.1")')
+    shutil.copy(PROJECT / "harness/tests/fakes/experiment", own / "experiments/first")
+    share = tmp_path / "prefix/share/cumemlab"
+    shutil.copytree(PROJECT / "expected/advice", share / "expected/advice")
+    (share / "plots").symlink_to(PROJECT / "plots")
+    (tmp_path / "site-packages/torch").mkdir(parents=True)
+    (tmp_path / "site-packages/torch/__init__.py").write_text(FAKE_TORCH)
+    shutil.copy(PROJECT / "explain/tests/fakes/fake_cuda.py", tmp_path / "site-packages/torch")
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}/site-packages:{tmp_path}/site-packages/torch", prepend=":")
+    monkeypatch.setenv("CUMEMLAB_PREFIX", str(tmp_path / "prefix"))
+    monkeypatch.setenv("CUMEMLAB_CUPTI", "libcuda.so.1")
+    monkeypatch.setenv("CUMEMLAB_LOCK_DIR", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+
+
+def run(folder, script, *options, code=0):
+    Path("train.py").write_text(program(script)[-1])
+    command = ["run", "--name", "job", "-o", folder, "--no-report", *options]
+    return cumemlab(*command, "--", program("")[0], "train.py", code=code)
+
+
+def result(folder):
+    return json.loads(next(Path(folder).rglob("job.json")).read_text())
+
+
+def readings(folder, repetition=0):
+    found = result(folder)["cases"][0]["repetitions"][repetition]["readings"]
+    return {each["name"]: each["value"] / MIB if each["unit"] == "bytes" else each["value"] for each in found}
+
+
+def training(tensors=400, cache=0, version="2.8", above=""):
+    return f"""{above}
+import torch
+torch.__version__ = "{version}"
+torch.empty(200 * MIB)
+torch.empty({tensors - 200} * MIB)
+torch.reserve({cache} * MIB)
+"""
+
+
+def first_line(*arguments, code):
+    return cumemlab(*arguments, code=code).stdout.splitlines()[0]
+
+
+def test_the_result_has_what_it_held_and_needed_and_nothing_private(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTORCH_ALLOC_CONF", "max_split_size_mb:64")
+    monkeypatch.setenv("CUDA_OWN", "kept")
+    script = training(cache=600) + (
+        "torch._C._cuda_resetPeakMemoryStats(0); cumemlab.ledger(); torch.peak = 500 * MIB\n"
+        "torch.allocated = 0; torch._C._cuda_resetPeakMemoryStats(0); torch.retries = 3\n"
+        "print(os.environ['CUDA_OWN'], os.environ['TOKEN'], file=sys.stderr)"
+    )
+    said = run("out", script, "--env", "TOKEN=hunter2").stdout
+    assert "succeeded: its peak was 1100 MiB, and it needed 600 MiB" in said.splitlines()[0]
+    wanted = {"outcome": "succeeded", "peak": 1100, "needed": 600, "tensors": 500, "cache": 500, "retries": 3}
+    assert (wanted | {"row[item=plain,library=PyTorch]": 1000}).items() <= readings("out").items()
+    saved = result("out")
+    assert saved["environment"]["libraries"] == {"pytorch": "2.8"}
+    assert saved["cases"][0]["variables"] == {"PYTORCH_ALLOC_CONF": "max_split_size_mb:64"}
+    assert "hunter2" not in json.dumps(saved)
+    assert str(tmp_path) not in json.dumps(saved)
+    assert next(Path("out").rglob("job.log")).read_text() == "kept hunter2\n"
+    cumemlab("explain", "--show", next(Path("out").rglob("job.ledgers")) / "1", "--format", "json")
+    jsonschema = pytest.importorskip("jsonschema")
+    jsonschema.validate(saved, json.loads((PROJECT / "docs/schemas/result.schema.json").read_text()))
+
+
+def test_a_library_upgrade_leads_with_the_line_that_took_more():
+    run("before", training())
+    run("after", training(tensors=600, version="2.9", above="# A comment.\n# And another."))
+    line = Path("train.py").read_text().splitlines().index("torch.empty(400 * MIB)") + 1
+    lines = cumemlab("compare", "before", "after", code=1).stdout.splitlines()
+    assert lines[0] == (
+        f"Worse: job's peak rose by 200 MiB (40 %), all of it tensors, taken at train.py:{line} in <module>; "
+        "PyTorch went from 2.8 to 2.9."
+    )
+    assert "1300 MiB of the card's 2000 MiB is left" in lines[1]
+    assert "unknown, with one run" in lines[3]
+    assert first_line("compare", "after", "before", "--fail-on", "worse", code=0).startswith("Better")
+    cumemlab("compare", "before", "after", "--tolerate", "200MiB")
+    cumemlab("report", "before", "after", "-o", "page")
+    assert "job" in Path("page/index.html").read_text()
+
+    said = cumemlab("bug", "job", "before", "after", "-o", "bug").stdout
+    assert "none, as no experiment changed" in said
+    with tarfile.open("bug.tar.gz") as archive:
+        packed = b"".join(archive.extractfile(each).read() for each in archive if each.isfile())
+    assert b"700 MiB" in packed
+    assert b"train.py" not in packed
+
+
+def test_what_it_needs_is_judged_beside_what_it_holds(monkeypatch):
+    run("full", training(tensors=1000))
+    run("lean", training(tensors=400, cache=600))
+    assert "job needs 600 MiB (55 %) less" in first_line("compare", "full", "lean", code=1)
+    monkeypatch.setenv("PYTORCH_CUDA_ALLOC_CONF", "max_split_size_mb:21")
+    run("split", training(tensors=400, cache=800))
+    said = first_line("compare", "lean", "split", "--fail-on", "worse", code=1)
+    assert "all of it the framework's idle cache; PYTORCH_CUDA_ALLOC_CONF went from none to max_split" in said
+    run("a", training(cache=600), "--budget", "500MiB", "--budget-on", "needed")
+    said = run("b", training(cache=600), "--budget", "500MiB", code=1).stdout
+    assert "peak must be at most 500 MiB" in said.splitlines()[0]
+    saved = next(Path("a").rglob("job.ledgers")) / "1"
+    for size, code in (("500MiB", 0), ("498MiB", 1)):
+        cumemlab(
+            "explain",
+            "--show",
+            saved,
+            "--budget",
+            size,
+            "--budget-on",
+            "needed",
+            "--format",
+            "csv",
+            code=code,
+        )
+
+
+def test_a_difference_within_the_spread_is_none():
+    varies = "open('runs', 'a').write('x'); cuda.whole_pages(({} + 20 * (os.path.getsize('runs') % 2)) * MIB)"
+    for folder, size in (("a", 400), ("near", 410), ("far", 440)):
+        run(folder, varies.format(size), "--repeat", "2")
+    assert Path("runs").read_text() == "x" * 6
+    assert "the peak varied by 20 MiB over 2 runs" in cumemlab("compare", "a", "near").stdout
+    cumemlab("compare", "a", "far", code=1)
+    for folder, size in (("one", 400), ("noise", 404), ("more", 408)):
+        run(folder, f"cuda.whole_pages({size} * MIB)")
+    assert "+4 MiB, which is within its spread" in first_line("compare", "one", "noise", code=0)
+    cumemlab("compare", "one", "more", code=1)
+    assert "disagree" not in cumemlab("check", "one", "noise").stdout
+    assert "runs that differ from their peers" in first_line("check", "one", "noise", "far", code=1)
+
+
+def test_running_out_is_the_worst_result_and_a_new_failure_is_worse():
+    run("fine", "")
+    assert "its output is in" in run("fails", "sys.exit(4)", code=1).stderr
+    assert "Cause       a neighbour" in run("dies", "cuda.alloc(1800 * MIB, -1); sys.exit(1)", code=1).stderr
+    run("capped", training() + "raise torch.OutOfMemoryError", code=1)
+    outcomes = [readings(each)["outcome"] for each in ("fails", "dies", "capped")]
+    assert outcomes == ["failed", "out_of_memory", "out_of_memory"]
+    assert first_line("compare", "fine", "fails", code=1) == "Worse: job failed, and before it succeeded."
+    assert "job ran out of memory, and before" in first_line(
+        "compare", "fails", "dies", "--fail-on", "worse", code=1
+    )
+    cumemlab("compare", "dies", "fine", "--fail-on", "worse")
+    assert "ran out of memory on both sides" in first_line("compare", "dies", "capped", code=3)
+    assert "sets no ceiling" in cumemlab("accept", "dies", "--expected", "mine", code=3).stderr
+    ledgers = [next(Path(each).rglob("job.ledgers")) / "1" for each in ("dies", "fine")]
+    said = cumemlab("explain", "--diff", *ledgers, "--fail-on", "worse").stdout
+    assert said.startswith("Better: the program succeeded, and before it ran out of memory")
+    assert "driver 500.10.01" in said
+
+
+def test_an_incomplete_ledger_is_inconclusive():
+    run("fine", "")
+    said = run("out", "cuda.fail_readings(1); cuda.stream(0)", code=3).stdout
+    assert "was not measured: its ledger is incomplete" in said.splitlines()[0]
+    cumemlab("compare", "fine", "out", code=3)
+
+
+def test_a_ceiling_holds_across_drivers_libraries_and_variables(tmp_path):
+    run("first", training())
+    cumemlab("check", "first", "--strict", code=1)
+    assert "--expected DIR" in cumemlab("accept", "first", code=2).stderr
+    assert "at most 510 MiB" in cumemlab("accept", "first", "--expected", "mine").stdout
+    assert "Nothing to accept" in cumemlab("accept", "first", "--expected", "mine").stdout
+    newer = ["--driver", make_driver(tmp_path / "newer", "501.10.01"), "--env", "CUDA_MODULE_LOADING=LAZY"]
+    run("within", training(tensors=410, version="2.9"), *newer, "--expected", "mine", "--strict")
+    run("over", training(tensors=412, version="2.9"), *newer, "--expected", "mine", code=1)
+    run("lower", training(tensors=300), "--expected", "mine", "--strict")
+    cumemlab("accept", "lower", "--expected", "mine", "--margin", "25%", "--reason", "batches vary")
+    assert "batches vary" in cumemlab("check", "within", "--expected", "mine", code=1).stdout
+    cumemlab("check", "first", "--expected", "mine")
+    cumemlab("accept", "first", "--expected", "mine", "--margin", "lots", code=2)
+    jsonschema = pytest.importorskip("jsonschema")
+    schema = json.loads((PROJECT / "docs/schemas/expected.schema.json").read_text())
+    jsonschema.validate(json.loads(Path("mine/job.json").read_text()), schema)
+
+
+def test_two_drivers_share_one_verdict_with_the_experiments_and_a_row_matches_one(tmp_path):
+    def figures(drivers, size):
+        return {"gpu": "Fake GPU, for tests", "drivers": drivers, "values": {"a": {"b": size}}}
+
+    (tmp_path / "prefix/libexec/cumemlab/experiments/streams.missing").write_text("nothing")
+    about = {"format": 1, "experiment": "streams", "freed_by": {"streams": "ending the context"}}
+    about["figures"] = [figures("<501", "2 MiB"), figures(">=501", "12 MiB")]
+    (tmp_path / "prefix/share/cumemlab/expected/streams.json").write_text(json.dumps(about))
+    script = "cuda.stream(10 * MIB * ('newer' in os.environ['LD_LIBRARY_PATH']))"
+    drivers = ["--driver", "installed", "--driver", make_driver(tmp_path / "newer", "501.10.01")]
+    lines = run("out", script, "first", *drivers, code=1).stdout.splitlines()
+    assert lines[0].startswith("Upgrade, at a small cost: job's peak rose by 10 MiB (10 %), all of it in")
+    assert "In the experiments, from driver 500.10.01 to 501.10.01" in lines[0]
+    assert "is what streams shows between these drivers" in lines[1]
+    assert len(list(Path("out").rglob("*.json"))) == 4
+
+
+def test_another_driver_than_the_one_asked_for_is_refused(tmp_path):
+    newer = make_driver(tmp_path / "newer", "501.10.01")
+    command = ["env", f"LD_LIBRARY_PATH={tmp_path}/lib", *program("")]
+    said = cumemlab("run", "--name", "job", "-o", "out", "--driver", newer, "--", *command, code=3).stderr
+    assert "libcuda.so.500.10.01 in place of" in said
+    assert not list(Path("out").rglob("job.json"))
+
+
+def test_each_rank_has_its_peak_and_the_gpu_the_sum_of_those_that_were_alive_together():
+    rank = program(
+        "cuda.whole_pages(int(os.environ['RANK']) * 20 * MIB); print(flush=True); sys.stdin.read()"
+    )
+    script = f"""
+        import subprocess
+        def start(rank):
+            variables = os.environ | {{"RANK": str(rank), "MASTER_PORT": "1"}}
+            started = subprocess.Popen({rank!r}, env=variables, stdin=-1, stdout=-1)
+            started.stdout.readline()
+            return started
+        [each.communicate() for each in [start(1), start(2)]]
+        start(3).communicate()
+    """
+    run("out", script)
+    found = readings("out")
+    assert [found[f"process_peak[rank={each}]"] for each in (1, 2, 3)] == [120, 140, 160]
+    assert found["peak"] == found["gpu_peak[gpu=0]"] == 100 + 120 + 140
+
+
+def test_a_server_is_stopped_politely_and_a_time_out_is_an_error():
+    script = "import signal; signal.signal(signal.SIGTERM, lambda *_: (time.sleep(0.3), sys.exit('bye'))); time.sleep(99)"
+    Path("serve.py").write_text(program(script)[-1])
+    command = ["sh", "-c", f"{program('')[0]} serve.py; exit 3"]
+    cumemlab("run", "--name", "job", "-o", "out", "--no-report", "--stop-after", "4", "--", *command)
+    assert readings("out")["outcome"] == "stopped"
+    assert next(Path("out").rglob("job.log")).read_text() == "bye\n"
+    assert "timed out" in run("slow", "time.sleep(99)", "--timeout", "1", code=3).stdout
+
+
+def test_resume_runs_nothing_again():
+    run("out", "open('runs', 'a').write('x'); sys.exit(1)", code=1)
+    assert "already recorded" in run("out", "open('runs', 'a').write('x')", "--resume", code=1).stderr
+    assert "exists" in run("out", "open('runs', 'a').write('x')", code=2).stderr
+    assert Path("runs").read_text() == "x"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "words"),
+    [
+        (["--name", "job"], 2, "needs a program after two dashes"),
+        (["--", "true"], 2, "a program needs --name"),
+        (["--name", "job", "--", "absent-program"], 2, "no such program"),
+        (["--name", "First", "--", "true"], 2, "an experiment's name"),
+        (["--name", "../job", "--", "true"], 2, "it names a file"),
+        (["--name", "job", "--case", "a", "--", "true"], 2, "are for experiments"),
+        (["--name", "job", "--", "true"], 3, "without holding any GPU memory"),
+    ],
+)
+def test_a_mistake_is_named_and_costs_no_earlier_result(arguments, code, words):
+    run("out", "print('earlier')")
+    earlier = result("out")
+    assert words in cumemlab("run", "-o", "out", "--overwrite", *arguments, code=code).stderr
+    assert result("out") == earlier
+    assert next(Path("out").rglob("job.log")).read_text() == "earlier\n"
+
+
+def test_ctrl_c_leaves_no_process_and_loses_no_result(tmp_path, monkeypatch):
+    run("out", "")
+    earlier = result("out")
+    (tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "scratch"))
+    script = "os.fork() or (os.setsid(), open('pid.new', 'w').write(str(os.getpid())), os.rename('pid.new', 'pid')); time.sleep(99)"
+    command = [PROGRAM, "run", "--name", "job", "-o", "out", "--overwrite", "--", *program(script)]
+    with subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as running:
+        while not os.path.exists("pid") or not Path("pid").read_text():
+            time.sleep(0.02)
+        running.send_signal(signal.SIGINT)
+        said = running.stderr.read()
+    assert running.returncode == -signal.SIGINT
+    assert "nterrupted" in said
+    assert not Path(f"/proc/{Path('pid').read_text()}").exists()
+    assert (result("out"), os.listdir("scratch")) == (earlier, [])
+
+
+def test_a_damaged_workload_is_refused():
+    run("out", "")
+    edit(next(Path("out").rglob("job.json")), lambda data: data["cases"].clear())
+    assert 'the one case "run"' in cumemlab("check", "out", code=2).stderr
+
+
+def test_an_edit_moves_no_memory_and_diff_takes_the_gates_options():
+    for name, script in (
+        ("a", training()),
+        ("b", training(above="# A comment.")),
+        ("c", training(tensors=420)),
+    ):
+        Path("train.py").write_text(program(script)[-1])
+        cumemlab("explain", "-o", name, "--", program("")[0], "train.py")
+    assert "agree" in first_line("explain", "--diff", "a", "b", code=0)
+    assert "all of it tensors, taken at train.py" in first_line("explain", "--diff", "b", "c", code=1)
+    cumemlab("explain", "--diff", "b", "c", "--tolerate", "20MiB")
+    cumemlab("explain", "--diff", "c", "b", "--fail-on", "worse")
+    cumemlab("explain", "--diff", "b", "c", "--fail-on", "worse", code=1)
+
+
+def test_the_pytest_marker_can_leave_out_the_cache():
+    Path("test_it.py").write_text(
+        program("")[-1]
+        + """
+import pytest, torch
+@pytest.mark.gpu_budget("300 MiB", on="needed")
+def test_over():
+    torch.empty(400 * MIB)
+    torch.allocated = 0
+    torch._C._cuda_resetPeakMemoryStats(0)
+@pytest.mark.gpu_budget("300 MiB", on="needed")
+def test_within(): torch.peak = 200 * MIB
+"""
+    )
+    command = [program("")[0], "-m", "pytest", "-q", "-p", "cumemlab.pytest_plugin", "test_it.py"]
+    said = cumemlab("explain", "--", *command, code=1).stdout
+    assert "1 failed, 1 passed" in said
+    assert "It needed 500.0 MiB" in said
