@@ -304,7 +304,8 @@ def test_memory_and_disk_do_not_follow_the_number_of_calls(tmp_path):
         before = resident()
         work(10_000_000, 10_000)
         assert resident() - before < 2 * MIB, resident() - before
-        (journal,) = [each for each in os.scandir(os.environ["CUMEMLAB_EXPLAIN_FOLDER"]) if "jsonl" in each.name]
+        files = os.scandir(os.environ["CUMEMLAB_EXPLAIN_FOLDER"])
+        (journal,) = [each for each in files if each.name.endswith(".jsonl")]
         assert journal.stat().st_size < MIB
     """
     assert "total (NVML) 102.0 100.0 measured" in lines_of(explain(script).stderr)

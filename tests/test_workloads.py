@@ -1,7 +1,6 @@
 """A user's own program as an experiment, against the stand-ins for the driver and the GPU."""
 
 import json
-import os
 import shutil
 import signal
 import subprocess
@@ -19,7 +18,8 @@ GPU_INFO = """#!/bin/sh
 cat <<TEXT
 {"problem": "", "no_gpu": false, "libcuda": "$libcuda",
  "gpu": "Fake GPU, for tests", "uuid": "0", "compute_capability": "0.0", "sm_count": 1,
- "memory_bytes": 2097152000, "driver_api": "0.0", "kernel_module": "500.10.01", "kernel_module_flavour": "fake",
+ "memory_bytes": 2097152000, "driver_api": "0.0", "kernel_module": "500.10.01",
+ "kernel_module_flavour": "fake",
  "runtime": "0.0", "cublas": "0", "nvcc": "0", "mig": false, "mps": false, "display": false,
  "used_bytes": 0, "processes": 0}
 TEXT
@@ -271,7 +271,11 @@ def test_each_rank_has_its_peak_and_the_gpu_the_sum_of_those_that_were_alive_tog
 
 
 def test_a_server_is_stopped_politely_and_a_time_out_is_an_error():
-    script = "import signal; signal.signal(signal.SIGTERM, lambda *_: (time.sleep(0.3), sys.exit('bye'))); time.sleep(99)"
+    script = """
+        import signal
+        signal.signal(signal.SIGTERM, lambda *_: (time.sleep(0.3), sys.exit("bye")))
+        time.sleep(99)
+    """
     Path("serve.py").write_text(program(script)[-1])
     command = ["sh", "-c", f"{program('')[0]} serve.py; exit 3"]
     cumemlab("run", "--name", "job", "-o", "out", "--no-report", "--stop-after", "4", "--", *command)
@@ -312,7 +316,11 @@ def test_ctrl_c_leaves_no_process_and_loses_no_result(tmp_path, monkeypatch):
     earlier = result("out")
     (tmp_path / "scratch").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "scratch"))
-    script = "os.fork() or (os.setsid(), open('pid.new', 'w').write(str(os.getpid())), os.rename('pid.new', 'pid')); time.sleep(99)"
+    script = """
+        if os.fork() == 0:
+            os.setsid(), open("pid.new", "w").write(str(os.getpid())), os.rename("pid.new", "pid")
+        time.sleep(99)
+    """
     command = [PROGRAM, "run", "--name", "job", "-o", "out", "--overwrite", "--", *program(script)]
     with subprocess.Popen(
         command,
@@ -320,14 +328,14 @@ def test_ctrl_c_leaves_no_process_and_loses_no_result(tmp_path, monkeypatch):
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as running:
-        while not os.path.exists("pid") or not Path("pid").read_text():
+        while not Path("pid").exists():
             time.sleep(0.02)
         running.send_signal(signal.SIGINT)
         said = running.stderr.read()
     assert running.returncode == -signal.SIGINT
     assert "nterrupted" in said
     assert not Path(f"/proc/{Path('pid').read_text()}").exists()
-    assert (result("out"), os.listdir("scratch")) == (earlier, [])
+    assert (result("out"), list(Path("scratch").iterdir())) == (earlier, [])
 
 
 def test_a_damaged_workload_is_refused():

@@ -1,6 +1,6 @@
 """Runs inside an explained program, on a thread of the tracer's, to ask its frameworks what is in use.
 
-The tracer holds this text, and defines the four functions below beside it. It imports no framework of its own.
+The tracer holds this text, and defines the four functions below. It imports no framework of its own.
 """
 
 from __future__ import annotations

@@ -164,7 +164,7 @@ environment read_gpu_facts(const json_node& node) {
 }
 
 result read_result(const json_node& root, const fs::path& path) {
-  root.require_format(workload_format);
+  root.require_format(root.has("workload") ? workload_format : result_format);
   root.allow_keys(result_keys);
   return {path, root["recorded_at"].text(), read_environment(root["environment"]),
           read_experiment(root, "experiment")};

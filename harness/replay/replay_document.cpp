@@ -162,7 +162,10 @@ std::string advice_sentence(const diagnosis& found) {
   }
   if (found.smallest_limit > 0)
     ways.push_back(fmt::format("find {} for the pool", amount_text(found.smallest_limit)));
-  return found.advice.remedy + (ways.empty() ? "" : " Here it works to " + joined(ways, "; or ") + ".");
+  std::string tried = joined(ways, "; or ") + ".";
+  if (!found.remedies.front().works) return found.advice.remedy + (ways.empty() ? "" : " Or " + tried);
+  tried[0] = static_cast<char>(std::toupper(tried[0]));
+  return tried;
 }
 
 table remedy_table(const diagnosis& found) {
