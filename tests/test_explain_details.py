@@ -79,6 +79,7 @@ def test_an_unmodified_program_is_asked_for_its_cache_and_its_tensors_lines(pack
     assert "PyTorch's tensors 100.0 model.py:7 in forward" in lines
 
 
+@pytest.mark.unsanitized  # ThreadSanitizer holds signals back.
 def test_a_program_catches_every_exception_of_its_signal_handler(packages):
     packages("torch")
     script = """

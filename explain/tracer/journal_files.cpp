@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstring>
 #include <random>
+#include <sstream>
 #include <utility>
 
 #include "accounting/command_socket.hpp"
@@ -72,6 +73,7 @@ void journal_files::announce(int backlog_file) const {
 }
 
 bool journal_files::write(journal_batch batch) {
+  if (!std::exchange(has_begun_, true)) rewrite();
   write_events(batch.events);
   for (const scenario_text& each : batch.scenarios) write_scenario(each);
 
@@ -142,7 +144,15 @@ void journal_files::append(history& added) {
                        (appended_ > 1 << 18 && process_.snapshots.size() > most_snapshots / 2);
   if (is_full) thin(process_);
   needs_rewrite_ = needs_rewrite_ || is_full || appended_ > 4 << 20;
-  if (!needs_rewrite_ && !lines.empty()) set_whole(write_to(stem_ + journal_suffix, O_APPEND, lines));
+  if (!is_whole_ || lines.empty() || write_to(stem_ + journal_suffix, O_APPEND, lines)) return;
+  // A full disk has taken what it could, and under `ulimit -f` that is done here.
+  const int cause = errno;
+  std::istringstream all(cause == EFBIG ? lines : "");
+  for (std::string line;
+       std::getline(all, line) && write_to(stem_ + journal_suffix, O_APPEND, line + "\n");) {
+  }
+  errno = cause;
+  set_whole(false);
 }
 
 void journal_files::rewrite() {

@@ -47,7 +47,8 @@ class journal_files {
   history process_;
   backlog* backlog_ = nullptr;
   bool is_whole_ = true;
-  bool needs_rewrite_ = true;
+  bool has_begun_ = false;
+  bool needs_rewrite_ = false;
   bool has_lost_events_ = false;
   std::set<int> lost_scenarios_;
   std::size_t appended_ = 0;                        // Bytes since the last rewrite.
