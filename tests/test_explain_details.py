@@ -114,12 +114,15 @@ def test_asking_pytorch_starts_no_collection_and_leaves_the_collector_as_it_was(
     packages("torch")
     explain("""
         import gc, torch
-        torch.empty(2 * MIB), cumemlab.ledger()
-        collectors = set()
+        collectors, copies = set(), []
         gc.callbacks.append(lambda *_: collectors.add(threading.get_ident()))
         gc.set_threshold(1, 7, 9)
+        torch.cuda.device_count = lambda: copies.append(gc.get_threshold()) or 1
+        torch.empty(2 * MIB)
         assert all(cumemlab.ledger().tensors == 2 * MIB for _ in range(20))
-        assert collectors == {threading.get_ident()} and gc.get_threshold()[:2] == (1, 7)
+        assert collectors == {threading.get_ident()}
+        gc.set_threshold(*copies[0])  # As a program that saved them in the middle of a question would.
+        assert any(cumemlab.ledger() and gc.get_threshold()[:2] == (1, 7) for _ in range(20))
     """)
 
 

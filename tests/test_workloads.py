@@ -1,6 +1,7 @@
 """A user's own program as an experiment, against the stand-ins for the driver and the GPU."""
 
 import json
+import shlex
 import shutil
 import signal
 import subprocess
@@ -284,6 +285,45 @@ def test_a_server_is_stopped_politely_and_a_time_out_is_an_error():
     assert "timed out" in run("slow", "time.sleep(99)", "--timeout", "1", code=3).stdout
 
 
+def test_a_server_that_ran_out_before_it_was_stopped_ran_out():
+    run("out", "cuda.alloc(1800 * MIB, -1); time.sleep(99)", "--stop-after", "4", code=1)
+    assert readings("out")["outcome"] == "out_of_memory"
+
+
+def test_what_was_needed_most_need_not_be_the_stage_with_the_peak():
+    stages = [program(training(tensors=300, cache=900)), program(training(tensors=900))]
+    cumemlab(
+        "run",
+        "--name",
+        "job",
+        "-o",
+        "out",
+        "--no-report",
+        "--",
+        "sh",
+        "-c",
+        ";".join(map(shlex.join, stages)),
+    )
+    assert (readings("out")["peak"], readings("out")["needed"]) == (1300, 1000)
+
+
+def test_a_broken_budget_leads_a_verdict_on_drivers(tmp_path):
+    drivers = ["--driver", "installed", "--driver", make_driver(tmp_path / "newer", "501.10.01")]
+    said = run("out", "", *drivers, "--budget", "50MiB", code=1).stdout
+    assert "That is too much" in said.splitlines()[0]
+    assert "the verdict stands" not in said
+
+
+def test_diff_vouches_for_no_run_that_was_killed_with_its_command():
+    for name in ("whole", "killed"):
+        cumemlab("explain", "-o", name, "--", *program(""))
+    (ended,) = Path("killed").glob("*.ended")
+    ended.rename(ended.with_suffix(".running"))
+    said = first_line("explain", "--diff", "whole", "killed", "--fail-on", "worse", code=3)
+    assert said.startswith("No verdict")
+    assert "was killed" in said
+
+
 def test_resume_runs_nothing_again():
     run("out", "open('runs', 'a').write('x'); sys.exit(1)", code=1)
     assert "already recorded" in run("out", "open('runs', 'a').write('x')", "--resume", code=1).stderr
@@ -301,6 +341,7 @@ def test_resume_runs_nothing_again():
         (["--name", "../job", "--", "true"], 2, "it names a file"),
         (["--name", "job", "--case", "a", "--", "true"], 2, "are for experiments"),
         (["--name", "job", "--", "true"], 3, "without holding any GPU memory"),
+        (["--name", "job", "--", "false"], 3, "exited with code 1 without holding"),
     ],
 )
 def test_a_mistake_is_named_and_costs_no_earlier_result(arguments, code, words):

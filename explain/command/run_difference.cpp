@@ -72,7 +72,8 @@ side side_of(const saved_run& run) {
 
 std::string row_name(const place& at) { return std::string(trimmed(label_of(at.item) + " " + at.owner)); }
 
-document difference_document(const sizes& changed, bool with_sites, const workload_verdict& verdict) {
+document difference_document(const sizes& changed, bool with_sites, const workload_verdict& verdict,
+                             bool is_comparable) {
   const std::string scope = with_sites ? "row and call site" : "row; one of the runs has no call sites";
   table details;
   for (const auto& [label, each] : {std::pair("Before", verdict.before), std::pair("After", verdict.after)})
@@ -82,7 +83,7 @@ document difference_document(const sizes& changed, bool with_sites, const worklo
                       each->environment.libraries.empty() ? "no library is known"
                                                           : libraries_label(each->environment))}});
   for (const auto& [label, text] : verdict.details) details.rows.push_back({{label, tone::faint}, {text}});
-  if (changed.empty() && verdict.direction == direction::neutral)
+  if (is_comparable && changed.empty() && verdict.direction == direction::neutral)
     return {heading{2, "The runs agree at the peak and the end, in every " + scope}, details};
   std::map<std::string, std::int64_t> totals;
   table rows{{"at the", "where", "row", right_aligned("before"), right_aligned("after"),
@@ -114,7 +115,8 @@ document difference_document(const sizes& changed, bool with_sites, const worklo
   }
   lines.rows.insert(lines.rows.end(), details.rows.begin(), details.rows.end());
   return {heading{2, fmt::format("{}: {}. In all, {} at the peak and {} at the end",
-                                 verdict.direction == direction::worse    ? "Worse"
+                                 !is_comparable                           ? "No verdict"
+                                 : verdict.direction == direction::worse  ? "Worse"
                                  : verdict.direction == direction::better ? "Better"
                                                                           : "The runs differ",
                                  verdict.sentence, signed_size(totals["peak"]), signed_size(totals["end"]))},
@@ -132,6 +134,9 @@ exit_code print_difference(const saved_run& before, const saved_run& after, cons
   compared.gate = chosen;
   const workload_verdict verdict = workload_verdicts(compared, corpus).at(0);
 
+  const bool is_comparable = exit_code_for(compared) != exit_not_measured &&
+                             size_in(*verdict.before, workload::peak) > 0 &&
+                             size_in(*verdict.after, workload::peak) > 0;
   json listed = json::array();
   std::string csv = "moment,rank,device,item,owner,site,before,after\n";
   for (const auto& [at, both] : changed) {
@@ -152,8 +157,8 @@ exit_code print_difference(const saved_run& before, const saved_run& after, cons
                    {"differences", listed}}));
   if (format == output_format::csv) print(csv);
   if (format == output_format::markdown)
-    print(render_markdown(difference_document(changed, with_sites, verdict)));
-  if (format == output_format::table) print(difference_document(changed, with_sites, verdict));
+    print(render_markdown(difference_document(changed, with_sites, verdict, is_comparable)));
+  if (format == output_format::table) print(difference_document(changed, with_sites, verdict, is_comparable));
   if (chosen.only_worse) return exit_code_for(compared);
   const bool row_differs = std::ranges::any_of(changed, [&](const auto& each) {
     return std::abs(each.second[1] - each.second[0]) > chosen.tolerance.value_or(0);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "accounting/need.hpp"
+#include "command/budget.hpp"
 #include "corpus/workload.hpp"
 
 namespace cumemlab {
@@ -15,45 +16,53 @@ using explain::ledger;
 struct tenant {
   const history* process;
   int device;
-
-  const ledger& peak() const { return peak_of(*process, device).ledger; }
+  const ledger* peak = &peak_of(*process, device).ledger;
+  explain::need need = need_of(*process, device);
 };
 using tenants = std::vector<tenant>;
 
 std::int64_t sum_of_peaks(const tenants& all) {
   std::int64_t sum = 0;
-  // A device-wide meter has the others' memory in it already.
-  for (const tenant& each : all)
-    sum = each.peak().device_wide ? std::max(sum, each.peak().meter) : sum + each.peak().meter;
+  for (const tenant& each : all) sum += each.peak->meter;
   return sum;
 }
 
-// Those that were alive together when their peaks had the highest sum.
-tenants fullest_company(const tenants& all) {
-  tenants fullest;
+// For each process, those that were alive when it began.
+std::vector<tenants> companies_of(const tenants& all) {
+  std::vector<tenants> companies;
   for (const tenant& latest : all) {
-    tenants alive;
-    std::ranges::copy_if(all, std::back_inserter(alive), [now = latest.process->began](const tenant& each) {
-      return each.process->began <= now && (each.process->ended == 0 || each.process->ended > now);
-    });
-    if (fullest.empty() || sum_of_peaks(alive) > sum_of_peaks(fullest)) fullest = alive;
+    tenants& alive = companies.emplace_back();
+    std::ranges::copy_if(
+        all, std::back_inserter(alive), [&, now = latest.process->began](const tenant& each) {
+          // A device-wide meter has the others' memory in it already.
+          if (latest.peak->device_wide) return each.process == latest.process;
+          return each.process->began <= now && (each.process->ended == 0 || each.process->ended > now);
+        });
   }
-  if (fullest.size() > 1 && fullest.front().peak().device_wide)
-    fullest = {*std::ranges::max_element(fullest, {}, [](const tenant& each) { return each.peak().meter; })};
-  return fullest;
+  return companies;
 }
 
+template <typename Measure>
+tenants highest_by(const std::vector<tenants>& companies, Measure measure) {
+  return companies.empty() ? tenants{} : *std::ranges::max_element(companies, {}, measure);
+}
+
+explain::need sum_of_needs(const tenants& company) {
+  explain::need all;
+  for (const tenant& each : company) all += each.need;
+  return all;
+}
+
+// A server can outlive a worker that ran out, and ranks can hang after one has, until they are stopped.
 std::string outcome_of(const saved_run& run, bool was_stopped) {
-  if (was_stopped) return workload::stopped;
-  if (run.state != run_state::failed)
-    return run.state == run_state::succeeded ? workload::succeeded : workload::stopped;
+  if (!was_stopped && run.state == run_state::succeeded) return workload::succeeded;
   for (const history& process : run.processes) {
     for (const int device : process.is_replaced ? std::vector<int>{} : devices_in(process)) {
       const std::optional<last_failure> failed = last_failure_of(process, device);
       if (process.died_of_memory || (failed && !failed->is_recovered)) return workload::out_of_memory;
     }
   }
-  return workload::failed;
+  return run.state == run_state::failed ? workload::failed : workload::stopped;
 }
 
 // A result is for sharing, so a site outside the working folder keeps only its file's name.
@@ -65,7 +74,7 @@ std::string shareable(const std::string& site) {
 std::vector<workload_site> sites_of(const tenants& company) {
   std::map<std::tuple<std::string, std::string, std::string>, std::int64_t> sums;
   for (const tenant& each : company) {
-    for (const explain::site_row& one : each.peak().sites)
+    for (const explain::site_row& one : each.peak->sites)
       sums[{describe(one.item).name, library_name(one.owner), shareable(one.site)}] += one.bytes;
   }
   std::vector<workload_site> sites;
@@ -77,14 +86,17 @@ std::vector<workload_site> sites_of(const tenants& company) {
   return sites;
 }
 
-void add_sizes(std::vector<reading>& into, const tenants& company) {
-  explain::need all;
+// What was needed most can have come at another time than the peak, or on another GPU.
+void add_sizes(std::vector<reading>& into, const tenants& company, const std::vector<tenants>& companies) {
+  const explain::need all =
+      sum_of_needs(highest_by(companies, [](const tenants& each) { return sum_of_needs(each).bytes; }));
+  const explain::need most_retries =
+      sum_of_needs(highest_by(companies, [](const tenants& each) { return sum_of_needs(each).retries; }));
   std::int64_t end = 0;
   std::map<std::pair<explain::item, std::string>, std::int64_t> rows;
   for (const tenant& each : company) {
-    all += need_of(*each.process, each.device);
     end += end_of(*each.process, each.device).ledger.meter;
-    for (const explain::row& one : each.peak().rows) rows[{one.item, library_name(one.owner)}] += one.bytes;
+    for (const explain::row& one : each.peak->rows) rows[{one.item, library_name(one.owner)}] += one.bytes;
   }
   into.insert(into.end(), {{workload::peak, unit::bytes, sum_of_peaks(company)},
                            {workload::needed, unit::bytes, all.bytes},
@@ -96,7 +108,7 @@ void add_sizes(std::vector<reading>& into, const tenants& company) {
   if (all.has_framework)
     into.insert(into.end(), {{workload::tensors, unit::bytes, all.live_peak},
                              {workload::cache, unit::bytes, all.cache},
-                             {workload::retries, unit::count, all.retries}});
+                             {workload::retries, unit::count, most_retries.retries}});
 }
 
 void add_processes(std::vector<reading>& into, const std::vector<tenants>& gpus) {
@@ -104,7 +116,7 @@ void add_processes(std::vector<reading>& into, const std::vector<tenants>& gpus)
   for (const tenants& gpu : gpus) {
     for (const tenant& each : gpu) {
       std::int64_t& peak = peaks[{each.process->began, each.process}];
-      peak = std::max(peak, each.peak().meter);
+      peak = std::max(peak, each.peak->meter);
     }
   }
   if (peaks.size() < 2 && gpus.size() < 2) return;
@@ -118,7 +130,8 @@ void add_processes(std::vector<reading>& into, const std::vector<tenants>& gpus)
     into.push_back({name, unit::bytes, bytes});
   }
   for (std::size_t i = 0; i < gpus.size(); ++i)
-    into.push_back({fmt::format("gpu_peak[gpu={}]", i), unit::bytes, sum_of_peaks(fullest_company(gpus[i]))});
+    into.push_back({fmt::format("gpu_peak[gpu={}]", i), unit::bytes,
+                    sum_of_peaks(highest_by(companies_of(gpus[i]), sum_of_peaks))});
 }
 
 std::vector<tenants> by_gpu(const saved_run& run) {
@@ -126,7 +139,7 @@ std::vector<tenants> by_gpu(const saved_run& run) {
   for (const history& process : run.processes) {
     for (const int device : process.is_replaced ? std::vector<int>{} : devices_in(process)) {
       const tenant each{&process, device};
-      cards[each.peak().card.empty() ? std::to_string(device) : each.peak().card].push_back(each);
+      cards[each.peak->card.empty() ? std::to_string(device) : each.peak->card].push_back(each);
     }
   }
   std::vector<tenants> gpus;
@@ -144,20 +157,20 @@ void add_repetition(result& into, const saved_run& run, bool was_stopped) {
     made.status = run_status::inconclusive;
     made.reason = without_private_names("its ledger is incomplete: " + run.gaps.front().reason);
   }
+  if (run.state == run_state::running || run.state == run_state::vanished)
+    made = {run_status::inconclusive, state_words(run.state)};
   made.readings.push_back({workload::outcome, unit::outcome, outcome_of(run, was_stopped)});
 
   const std::vector<tenants> gpus = by_gpu(run);
-  tenants company;
-  for (const tenants& gpu : gpus) {
-    if (tenants alive = fullest_company(gpu); sum_of_peaks(alive) > sum_of_peaks(company))
-      company = std::move(alive);
-  }
-  add_sizes(made.readings, company);
+  std::vector<tenants> companies;
+  for (const tenants& gpu : gpus) std::ranges::move(companies_of(gpu), std::back_inserter(companies));
+  tenants company = highest_by(companies, sum_of_peaks);
+  add_sizes(made.readings, company, companies);
   add_processes(made.readings, gpus);
   if (!company.empty()) into.experiment.workload->sites = sites_of(company);
 
   // The program's own settings can differ from its launcher's, so the largest process goes first.
-  std::ranges::stable_sort(company, std::greater{}, [](const tenant& each) { return each.peak().meter; });
+  std::ranges::stable_sort(company, std::greater{}, [](const tenant& each) { return each.peak->meter; });
   for (const tenant& each : company) {
     for (const auto& [name, text] : each.process->variables)
       only.variables.emplace(name, without_private_names(text));

@@ -21,8 +21,8 @@ row_of: Callable[[int], int] = globals()["row_of"]
 describe_file: Callable[[bytes], tuple[bytes, int]] = globals()["describe_file"]
 ask_a_last_time: Callable[[None], None] = globals()["ask_a_last_time"]
 
-NEVER = 2**30 + 1
-programs_thresholds = gc.get_threshold()
+# Added to the collector's threshold, so that a copy that the program makes meanwhile can be put right too.
+HELD_OFF = 2**30
 has_begun = False
 peaks_before_resets: dict[int, int] = {}
 told_versions: set[str] = set()
@@ -152,15 +152,14 @@ def died_of_memory() -> bool:
 
 
 def let_the_collector_run() -> None:
-    if gc.get_threshold()[0] == NEVER:
-        gc.set_threshold(*programs_thresholds)
+    if (threshold := gc.get_threshold()[0]) > HELD_OFF:
+        gc.set_threshold(threshold - HELD_OFF)
 
 
 def ask(with_sites: bool) -> None:
     """A collection that began on this thread would run the program's finalizers here."""
-    global programs_thresholds
-    programs_thresholds = gc.get_threshold()
-    gc.set_threshold(NEVER)
+    if 0 < (threshold := gc.get_threshold()[0]) < HELD_OFF:
+        gc.set_threshold(threshold + HELD_OFF)
     try:
         told: dict[str, Any] = {"pytorch": [], "allocators": [], "died_of_memory": died_of_memory()}
         # A release that cannot be asked in this way must not silence the others.

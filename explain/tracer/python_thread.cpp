@@ -55,6 +55,9 @@ struct asker {
   PYTHON(void, release, "Py_DecRef", python_object);
 #undef PYTHON
   python_object* too_deep = function_in<python_object>(RTLD_DEFAULT, "PyExc_RecursionError");
+  // From 3.10 on.
+  int (*stop_collector)() = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "PyGC_Disable"));
+  int (*start_collector)() = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "PyGC_Enable"));
   pid_t process = getpid();
   python_object names = nullptr;
 
@@ -151,11 +154,21 @@ void run_question(asker& python) {
     python.names = python.build("{ss}", "__name__", "cumemlab_explain");
     for (python_method& each : methods)
       python.set_item(python.names, each.name, python.make_function(&each, nullptr, nullptr));
+    // As the question itself does, which must first be compiled.
+    constexpr const char* hold_off =
+        "import gc\nif 0 < gc.get_threshold()[0] < 2**30: gc.set_threshold(gc.get_threshold()[0] + 2**30)";
+    const bool was_collecting = python.stop_collector != nullptr && python.stop_collector() != 0;
+    python.release(python.run(hold_off, file_input, python.names, python.names, nullptr));
+    python.clear_error();
+    if (was_collecting) python.start_collector();
     python.release(python.run(question_source, file_input, python.names, python.names, nullptr));
     python.clear_error();
   }
-  if (python_object ask = python.item_of(python.names, "ask"))
-    python.release(python.call(ask, "i", python.questions.with_sites ? 1 : 0));
+  constexpr const char* let_go =
+      "if gc.get_threshold()[0] > 2**30: gc.set_threshold(gc.get_threshold()[0] - 2**30)";
+  python_object ask = python.item_of(python.names, "ask");
+  python.release(ask != nullptr ? python.call(ask, "i", python.questions.with_sites ? 1 : 0)
+                                : python.run(let_go, file_input, python.names, python.names, nullptr));
   python.clear_error();
 }
 

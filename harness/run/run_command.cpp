@@ -115,6 +115,13 @@ void forget_other_variables(environment& recorded) {
   });
 }
 
+// Its budget or its ceiling.
+bool is_over_its_bounds(const judgement& judged) {
+  return judged.result->experiment.workload && std::ranges::any_of(judged.findings, [](const finding& each) {
+           return each.verdict == verdict::changed && each.observed.name != workload::outcome;
+         });
+}
+
 std::string workload_sentence(const judgement& judged) {
   const result& each = *judged.result;
   const std::string start =
@@ -173,12 +180,14 @@ exit_code run_and_judge(const installation& installed, run_options& options) {
     const document told = compare_document(compared, verdict, options.view.every_reading);
     summary.insert(verdict.workloads.empty() ? summary.end() : summary.begin(), told.begin(), told.end());
     code = std::max(code, exit_code_for(compared));
-    if (code == exit_changed && !verdict.advises_against) summary.emplace_back(paragraph{only_a_difference});
+    if (code == exit_changed && !verdict.advises_against &&
+        std::ranges::none_of(judgements, is_over_its_bounds))
+      summary.emplace_back(paragraph{only_a_difference});
     if (code == exit_unchanged && verdict.advises_against)
       summary.emplace_back(paragraph{only_what_was_measured});
   }
   for (const judgement& judged : judgements) {
-    if (targets.size() == 1 && judged.result->experiment.workload)
+    if (judged.result->experiment.workload && (targets.size() == 1 || is_over_its_bounds(judged)))
       summary.insert(summary.begin(), heading{2, workload_sentence(judged)});
   }
   print(summary);

@@ -66,10 +66,12 @@ void run_once(const installation& installed, const target& on, const workload_re
   const saved_run run = load_own_run(folder, traced.finish(ended.process.succeeded() || ended.was_stopped));
   confirm_driver(run, on, request.name);
   const bool timed_out = ended.process.end == process_end::timed_out;
-  if (highest_peak(run).second == nullptr && run.gaps.empty() && run.state == run_state::succeeded) {
-    throw measurement_error(
-        fmt::format("{} {} without holding any GPU memory, so nothing was saved. Its output is in {}",
-                    request.name, ended.was_stopped ? "was stopped" : "ended", log.string()));
+  // A failure before CUDA has started is a result, but not one to replace another with.
+  if (highest_peak(run).second == nullptr && run.gaps.empty() &&
+      (run.state == run_state::succeeded || fs::exists(into.path))) {
+    throw measurement_error(fmt::format(
+        "{} {} without holding any GPU memory, so nothing was saved. Its output is in {}", request.name,
+        ended.was_stopped ? "was stopped" : describe_end(ended.process), log.string()));
   }
 
   add_repetition(into, run, ended.was_stopped);
@@ -80,8 +82,9 @@ void run_once(const installation& installed, const target& on, const workload_re
   if (timed_out)
     made = {run_status::error, fmt::format("it timed out after {:g} s", request.time_limit), "",
             made.seconds};
-  if (timed_out || run.state == run_state::succeeded) return;
-  tell(fmt::format("{} {}; its output is in {}", request.name, describe_end(ended.process),
+  if (timed_out || workload::ended_well(made.readings.front().value)) return;
+  tell(fmt::format("{} {}; its output is in {}", request.name,
+                   ended.was_stopped ? "was stopped" : describe_end(ended.process),
                    beside(into, ".log").string()));
   if (made.readings.front().value == value{workload::out_of_memory})
     tell(trimmed(render_text(lead_document(run, with_advice({}, installed)), false)));
