@@ -187,6 +187,22 @@ def test_a_pools_failure_goes_from_the_record_to_a_reproducer(tmp_path):
     assert "  reproduced on" in said or "no nvcc" in said
 
 
+@pytest.mark.parametrize("experiment", ["pool_walks", "pool_cross_stream", "pool_release_threshold"])
+def test_recording_changes_nothing_that_a_pool_does(tmp_path, monkeypatch, experiment):
+    def readings(*command):
+        lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+        return [each for each in map(json.loads, lines) if "reading" in each and each["unit"] != "seconds"]
+
+    monkeypatch.setenv("CUMEMLAB_PYTHON", "/no/plots")
+    program = BUILD / "libexec/cumemlab/experiments" / experiment
+    cases = json.loads(subprocess.check_output([program, "--describe"]))["cases"]
+    for case in [each["name"] for each in cases if not each.get("opt_in") and not each.get("control")][:3]:
+        command = [program, "--case", case, "--json"]
+        alone = readings(*command)
+        assert alone
+        assert readings(PROGRAM, "explain", "--record", "-o", tmp_path / case, "--", *command) == alone
+
+
 def test_each_kind_of_stall_is_found_at_its_function(tmp_path):
     told_of(tmp_path, TROUBLES, "stalls", options=["--stalls"])
     (process,) = json.loads((tmp_path / "timeline.json").read_text())["processes"]

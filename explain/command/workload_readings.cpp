@@ -78,6 +78,7 @@ std::vector<workload_site> sites_of(const tenants& company) {
       sums[{describe(one.item).name, library_name(one.owner), shareable(one.site)}] += one.bytes;
   }
   std::vector<workload_site> sites;
+  sites.reserve(sums.size());
   for (const auto& [key, bytes] : sums)
     sites.push_back({std::get<0>(key), std::get<1>(key), std::get<2>(key), bytes});
   constexpr std::size_t most = 1000;
@@ -143,6 +144,7 @@ std::vector<tenants> by_gpu(const saved_run& run) {
     }
   }
   std::vector<tenants> gpus;
+  gpus.reserve(cards.size());
   for (auto& [card, all] : cards) gpus.push_back(std::move(all));
   std::ranges::stable_sort(gpus, {}, [](const tenants& each) { return each.front().device; });
   return gpus;

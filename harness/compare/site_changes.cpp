@@ -80,6 +80,7 @@ std::vector<site_change> changed_sites(const std::vector<workload_site>& before,
   }
 
   std::vector<site_change> changes;
+  changes.reserve(first.size() + second.size());
   for (const placed_site& now : second)
     changes.push_back({now.site->item, now.site->library, now.site->site,
                        now.partner != nullptr ? now.partner->site->bytes : 0, now.site->bytes});

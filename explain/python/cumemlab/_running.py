@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+from pathlib import Path
 from typing import Any
 
 from ._ledger import Ledger, ledger_from
@@ -19,6 +20,8 @@ def _function(name: str, result: Any, library: type[ctypes.CDLL] = ctypes.CDLL) 
     try:
         function = library(path)[name]
     except (OSError, AttributeError) as error:
+        if Path(path).name not in str(error):
+            raise  # A signal handler's, such as a TimeoutError.
         raise NotExplainedError(f"{error}; are this module and cumemlab of one version?") from error
     function.restype = result
     return function
