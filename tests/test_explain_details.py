@@ -62,7 +62,8 @@ def test_growth_is_opened_into_python_lines_and_pytorch_is_asked(tmp_path, packa
     done = cumemlab("explain", "--marks", "--", python, "trä in.py")
     assert done.stdout.splitlines() == [f"trä in.py:{line} in step 18", f"trä in.py:{line - 1} in step 6"]
     assert f"Grew most trä in.py:{line} in step, by 18 MiB" in lines_of(done.stderr)[1]
-    assert "cache 20.0 20.0 ? 20.0 reported torch.cuda.empty_cache()" in lines_of(done.stderr)
+    (cache,) = [each for each in lines_of(done.stderr) if each.startswith("cache ")]
+    assert cache.endswith(" 20.0 ? 20.0 reported torch.cuda.empty_cache()")
 
 
 def test_an_unmodified_program_is_asked_for_its_cache_and_its_tensors_lines(packages):

@@ -95,6 +95,7 @@ def test_the_result_has_what_it_held_and_needed_and_nothing_private(tmp_path, mo
     monkeypatch.setenv("PYTORCH_ALLOC_CONF", "max_split_size_mb:64")
     monkeypatch.setenv("CUDA_OWN", "kept")
     script = training(cache=600) + (
+        "cuda.stream(0, through='libcublas.so.0')\n"
         "torch._C._cuda_resetPeakMemoryStats(0); cumemlab.ledger(); torch.peak = 500 * MIB\n"
         "torch.allocated = 0; torch._C._cuda_resetPeakMemoryStats(0); torch.retries = 3\n"
         "print(os.environ['CUDA_OWN'], os.environ['TOKEN'], file=sys.stderr)"
@@ -104,7 +105,7 @@ def test_the_result_has_what_it_held_and_needed_and_nothing_private(tmp_path, mo
     wanted = {"outcome": "succeeded", "peak": 1100, "needed": 600, "tensors": 500, "cache": 500, "retries": 3}
     assert (wanted | {"row[item=plain,library=PyTorch]": 1000}).items() <= readings("out").items()
     saved = result("out")
-    assert saved["environment"]["libraries"] == {"pytorch": "2.8"}
+    assert saved["environment"]["libraries"] == {"cublas": "1.2.3", "pytorch": "2.8"}
     assert saved["cases"][0]["variables"] == {"PYTORCH_ALLOC_CONF": "max_split_size_mb:64"}
     assert "hunter2" not in json.dumps(saved)
     assert str(tmp_path) not in json.dumps(saved)

@@ -87,7 +87,9 @@ exit_code run_or_show(const installation& installed, explain_options& options) {
 
 ledger_view with_advice(ledger_view view, const installation& installed) {
   view.findings = load_advice_book(installed);
-  view.advised = {{"arrays", {"cudaFreeArray"}}, {"observer", {"running without explain"}}};
+  for (const char* what :
+       {"cache", "cache_alone", "survivors", "pending", "refused_pool", "arrays", "observer"})
+    view.advised[what] = {view.findings.words_for("freed_by", {what}).remedy};
   try {
     for (const auto& [name, about] : load_expectations(installed.expected())) {
       for (const auto& [item, remedy] : about.freed_by) view.advised[item] = {remedy, name};

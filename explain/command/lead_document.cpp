@@ -36,7 +36,7 @@ std::string what_can_be_freed(const explain::history& process, int device,
   if (held.tensors >= 0) {
     const std::int64_t cache = held.allocated_by(explain::pytorch) - held.tensors;
     by_remedy[advice_for(item::plain, explain::pytorch, advised).freed_by] -= cache;
-    by_remedy["torch.cuda.empty_cache() alone, less what tensors pin"] = cache;
+    by_remedy[advised.contains("cache_alone") ? advised.at("cache_alone").freed_by : "cache"] = cache;
   }
   const auto first = std::ranges::find_if(process.snapshots, [&](const explain::snapshot& each) {
     return each.ledger.device == device && each.ledger.total(item::stack) > 0;

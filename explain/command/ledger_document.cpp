@@ -80,11 +80,12 @@ table by_item(const std::vector<column>& columns, const advice_by_item& advised)
     line.insert(line.end(), {{meaning.basis}, {advice.freed_by}, {advice.experiment}});
     if (key.first != last_of_pytorch || key.second != explain::pytorch) continue;
     add_detail(made, "    tensors", columns, [](const ledger& held) { return held.tensors; }, {});
-    add_detail(made, "    cache", columns,
-               [](const ledger& held) {
-                 return held.tensors < 0 ? -1 : held.allocated_by(explain::pytorch) - held.tensors;
-               },
-               {"torch.cuda.empty_cache()"});
+    add_detail(
+        made, "    cache", columns,
+        [](const ledger& held) {
+          return held.tensors < 0 ? -1 : held.allocated_by(explain::pytorch) - held.tensors;
+        },
+        advised.contains("cache") ? advised.at("cache") : explain::advice{});
   }
   add_sum(made, {{"total (NVML)"}, {}}, columns, [](const row& /*each*/) {
     return true;
@@ -148,11 +149,12 @@ void add_device(document& content, const history& process, int device, const std
     const bool is_pending =
         cause == failure_cause::pool_non_extension || cause == failure_cause::pool_fragmentation;
     if (cause == failure_cause::pool_survivors)
-      advised["pool_idle"] = {"freeing the survivors", words.phenomenon};
+      advised["pool_idle"] = {advised["survivors"].freed_by, words.phenomenon};
     if (is_pending ||
         (cause == failure_cause::unknown && failed->facts.kind == explain::request_kind::pool_block))
-      advised["pool_idle"] = {"synchronizing", is_pending ? words.phenomenon : ""};
-    if (failed->facts.kind == explain::request_kind::pool_block) advised["pool"].freed_by = "cudaFreeAsync";
+      advised["pool_idle"] = {advised["pending"].freed_by, is_pending ? words.phenomenon : ""};
+    if (failed->facts.kind == explain::request_kind::pool_block)
+      advised["pool"].freed_by = advised["refused_pool"].freed_by;
   }
   for (std::size_t i = marks.size() - std::min(marks.size(), most_mark_columns);
        view.mark_columns && i < marks.size(); ++i)

@@ -39,6 +39,11 @@ void untraced_search::look(const fs::path& tracer) {
     if (maps.find("/nvidia-uvm") == std::string::npos ||
         maps.find(tracer.filename().string()) != std::string::npos)
       continue;
+    // It may be just starting CUDA, so it is looked at twice.
+    if (suspects_.insert(pid).second) {
+      next_look_ = start + std::chrono::milliseconds(50);
+      return;
+    }
     const bool has_variable =
         ('\0' + proc_text(pid, "environ")).find('\0' + std::string(explain::injection_variable)) !=
         std::string::npos;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <set>
 
 #include "accounting/gap.hpp"
 #include "support/text.hpp"
@@ -17,6 +18,7 @@ class untraced_search {
 
  private:
   std::chrono::steady_clock::time_point next_look_;
+  std::set<std::string> suspects_;
   std::optional<explain::gap> found_;
 };
 

@@ -1,28 +1,26 @@
 """Runs inside an explained program, on a thread of the tracer's, to ask its frameworks what is in use.
 
-The tracer holds this text, and defines the four functions below. It imports no framework of its own.
+The tracer holds this text, and defines the five functions below. It imports no framework of its own.
 """
 
 from __future__ import annotations
 
 import atexit
 import contextlib
-import gc
 import json
 import os
 import sys
 from collections import Counter
 from collections.abc import Callable
-from functools import lru_cache, wraps
+from functools import lru_cache, partial, wraps
 from typing import Any
 
 answer: Callable[[bytes], None] = globals()["answer"]
 row_of: Callable[[int], int] = globals()["row_of"]
 describe_file: Callable[[bytes], tuple[bytes, int]] = globals()["describe_file"]
 ask_a_last_time: Callable[[None], None] = globals()["ask_a_last_time"]
+let_the_collector_run: Callable[[None], None] = globals()["let_the_collector_run"]
 
-# Added to the collector's threshold, so that a copy that the program makes meanwhile can be put right too.
-HELD_OFF = 2**30
 has_begun = False
 peaks_before_resets: dict[int, int] = {}
 told_versions: set[str] = set()
@@ -93,7 +91,7 @@ def keep_peaks_across_resets(torch: Any, name: str) -> None:
 
 def counters(device: int, framework: str, reserved: int, live_peak: int, retries: int) -> dict[str, Any]:
     told = {"framework": framework, "reserved": reserved, "live_peak": live_peak, "retries": retries}
-    return {"device": device, "counters": told}
+    return {"device": int(device), "counters": told}
 
 
 def ask_pytorch(into: dict[str, Any], with_sites: bool) -> None:
@@ -151,27 +149,16 @@ def died_of_memory() -> bool:
     return package in ("torch", "cupy") and type(error).__name__ == "OutOfMemoryError"
 
 
-def let_the_collector_run() -> None:
-    if (threshold := gc.get_threshold()[0]) > HELD_OFF:
-        gc.set_threshold(threshold - HELD_OFF)
-
-
 def ask(with_sites: bool) -> None:
-    """A collection that began on this thread would run the program's finalizers here."""
-    if 0 < (threshold := gc.get_threshold()[0]) < HELD_OFF:
-        gc.set_threshold(threshold + HELD_OFF)
-    try:
-        told: dict[str, Any] = {"pytorch": [], "allocators": [], "died_of_memory": died_of_memory()}
-        # A release that cannot be asked in this way must not silence the others.
-        with contextlib.suppress(Exception):
-            ask_pytorch(told, with_sites)
-        with contextlib.suppress(Exception):
-            ask_jax(told)
-        told["versions"] = new_versions()
-        answer(json.dumps(told, ensure_ascii=False).encode(errors="replace"))
-    finally:
-        let_the_collector_run()
+    told: dict[str, Any] = {"pytorch": [], "allocators": [], "died_of_memory": died_of_memory()}
+    # A release that cannot be asked in this way must not silence the others.
+    with contextlib.suppress(Exception):
+        ask_pytorch(told, with_sites)
+    with contextlib.suppress(Exception):
+        ask_jax(told)
+    told["versions"] = new_versions()
+    answer(json.dumps(told, ensure_ascii=False).encode(errors="replace"))
 
 
 atexit.register(ask_a_last_time, None)
-os.register_at_fork(after_in_child=let_the_collector_run)
+os.register_at_fork(after_in_child=partial(let_the_collector_run, None))

@@ -40,7 +40,8 @@ journal::journal(const std::string& folder, bool with_events, bool with_stalls) 
   start_thread(
       [this, folder, process = heading_of_this_process(with_stalls)] { write_forever(folder, process); });
   std::unique_lock lock(mutex_);
-  has_written_.wait(lock, [this] { return is_ready_; });
+  // CUDA can start inside dlopen, whose lock a new thread may need.
+  has_written_.wait_for(lock, 3s, [this] { return is_ready_; });
 }
 
 void journal::write_forever(const std::string& folder, history process) {

@@ -38,14 +38,16 @@ std::string of_runtime(void* function) {
   return std::to_string(number / 1000) + "." + std::to_string(number / 10 % 100);
 }
 
-// None of these functions starts its library.
+// None of these functions starts its library. libcudnn.so itself is not asked, since it would load another,
+// and abort if it could not.
 struct known_library {
   const char *key, *file, *function;
   std::string (*version)(void* function);
 };
 constexpr auto known_libraries =
     std::to_array<known_library>({{"cublas", "libcublas.so", "cublasGetProperty", by_properties},
-                                  {"cudnn", "libcudnn.so", "cudnnGetProperty", by_properties},
+                                  {"cudnn", "libcudnn_graph.so", "cudnnGetProperty", by_properties},
+                                  {"cudnn", "libcudnn_ops_infer.so", "cudnnGetProperty", by_properties},
                                   {"cufft", "libcufft.so", "cufftGetProperty", by_properties},
                                   {"cusolver", "libcusolver.so", "cusolverGetProperty", by_properties},
                                   {"nccl", "libnccl.so", "ncclGetVersion", of_nccl},

@@ -43,6 +43,7 @@ struct asker {
   PYTHON(python_object, make_function, "PyCFunction_NewEx", python_method*, python_object, python_object);
   PYTHON(python_object, run, "PyRun_StringFlags", const char*, int, python_object, python_object, void*);
   PYTHON(python_object, item_of, "PyDict_GetItemString", python_object, const char*);
+  PYTHON(python_object, item_at, "PyTuple_GetItem", python_object, long);
   PYTHON(int, set_item, "PyDict_SetItemString", python_object, const char*, python_object);
   PYTHON(python_object, call, "PyObject_CallFunction", python_object, const char*, ...);
   PYTHON(const char*, bytes_of, "PyBytes_AsString", python_object);
@@ -59,6 +60,7 @@ struct asker {
   int (*stop_collector)() = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "PyGC_Disable"));
   int (*start_collector)() = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "PyGC_Enable"));
   pid_t process = getpid();
+  python_object collector = nullptr;
   python_object names = nullptr;
 
   std::mutex mutex;  // Guards the rest.
@@ -144,32 +146,54 @@ int ask_at_exit(void* /*unused*/) {
   return 0;
 }
 
-void run_question(asker& python) {
+// A collection that began on this thread would run the program's finalizers here. So the collector's
+// threshold is raised for a question, by an amount that shows: a copy that the program makes meanwhile is put
+// right too. No bytecode runs in here, so no other thread sees the collector turned off.
+void hold_off_collector(asker& python, bool holds) {
+  constexpr long raised_by = 1 << 30;
+  const bool was_on = python.stop_collector != nullptr && python.stop_collector() != 0;
+  python_object thresholds = python.call_method(python.collector, "get_threshold", nullptr);
+  const long first = thresholds != nullptr ? python.number_of(python.item_at(thresholds, 0)) : 0;
+  if (holds ? first > 0 && first < raised_by : first > raised_by)
+    python.release(python.call_method(python.collector, "set_threshold", "l",
+                                      holds ? first + raised_by : first - raised_by));
+  python.release(thresholds);
+  python.clear_error();
+  if (was_on) python.start_collector();
+}
+
+python_object let_the_collector_run(python_object /*self*/, python_object /*unused*/) {
+  hold_off_collector(*shared_asker, false);
+  return shared_asker->build("");
+}
+
+void define_question(asker& python) {
   constexpr int file_input = 257;
-  static std::array<python_method, 4> methods{{{"answer", give_answer},
+  static std::array<python_method, 5> methods{{{"answer", give_answer},
                                                {"row_of", row_of_device},
                                                {"describe_file", describe_file},
-                                               {"ask_a_last_time", ask_a_last_time}}};
-  if (python.names == nullptr) {
-    python.names = python.build("{ss}", "__name__", "cumemlab_explain");
-    for (python_method& each : methods)
-      python.set_item(python.names, each.name, python.make_function(&each, nullptr, nullptr));
-    // As the question itself does, which must first be compiled.
-    constexpr const char* hold_off =
-        "import gc\nif 0 < gc.get_threshold()[0] < 2**30: gc.set_threshold(gc.get_threshold()[0] + 2**30)";
-    const bool was_collecting = python.stop_collector != nullptr && python.stop_collector() != 0;
-    python.release(python.run(hold_off, file_input, python.names, python.names, nullptr));
-    python.clear_error();
-    if (was_collecting) python.start_collector();
-    python.release(python.run(question_source, file_input, python.names, python.names, nullptr));
-    python.clear_error();
-  }
-  constexpr const char* let_go =
-      "if gc.get_threshold()[0] > 2**30: gc.set_threshold(gc.get_threshold()[0] - 2**30)";
-  python_object ask = python.item_of(python.names, "ask");
-  python.release(ask != nullptr ? python.call(ask, "i", python.questions.with_sites ? 1 : 0)
-                                : python.run(let_go, file_input, python.names, python.names, nullptr));
+                                               {"ask_a_last_time", ask_a_last_time},
+                                               {"let_the_collector_run", let_the_collector_run}}};
+  python.names = python.build("{ss}", "__name__", "cumemlab_explain");
+  for (python_method& each : methods)
+    python.set_item(python.names, each.name, python.make_function(&each, nullptr, nullptr));
+  python.release(python.run(question_source, file_input, python.names, python.names, nullptr));
   python.clear_error();
+}
+
+void run_question(asker& python) {
+  if (python.collector == nullptr) {
+    const bool was_on = python.stop_collector != nullptr && python.stop_collector() != 0;
+    python.collector = python.import_module("gc");
+    if (was_on) python.start_collector();
+    if (python.collector == nullptr) return python.clear_error();
+  }
+  hold_off_collector(python, true);
+  if (python.names == nullptr) define_question(python);
+  if (python_object ask = python.item_of(python.names, "ask"))
+    python.release(python.call(ask, "i", python.questions.with_sites ? 1 : 0));
+  python.clear_error();
+  hold_off_collector(python, false);
 }
 
 // False once there is to be no other.
