@@ -294,21 +294,29 @@ def test_a_folder_that_cannot_take_more_does_not_stop_the_program():
 @pytest.mark.unsanitized
 def test_memory_and_disk_do_not_follow_the_number_of_calls(tmp_path):
     script = """
-        def resident():
-            return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        import ctypes
+        class Heap(ctypes.Structure):
+            _fields_ = [("counts", ctypes.c_int * 10)]
+        mallinfo = ctypes.CDLL(None).mallinfo
+        mallinfo.restype = Heap
+        def in_use():  # Resident memory would count the buffers that writing the journal has freed.
+            cuda.alloc(1 << 40, -1)  # A failure waits until the journal is written.
+            mapped, allocated = mallinfo().counts[4:8:3]
+            return mapped + allocated
         def work(launches, blocks):
             cuda.launches(launches)
             for _ in range(blocks):
                 cuda.free(cuda.whole_pages(2 * MIB), 2 * MIB)
+        [(cuda.graph(2 * MIB), cuda.graph(-2 * MIB)) for _ in range(2500)]  # Until it has been thinned.
         work(1000, 2500)
-        before = resident()
+        before = in_use()
         work(10_000_000, 10_000)
-        assert resident() - before < 2 * MIB, resident() - before
+        assert in_use() - before < 2 * MIB, in_use() - before
         files = os.scandir(os.environ["CUMEMLAB_EXPLAIN_FOLDER"])
         (journal,) = [each for each in files if each.name.endswith(".jsonl")]
         assert journal.stat().st_size < MIB
     """
-    assert "total (NVML) 102.0 100.0 measured" in lines_of(explain(script).stderr)
+    assert "total (NVML) 102.0 100.0 100.0 measured" in lines_of(explain(script).stderr)
 
 
 def test_the_event_log_is_kept_on_request(tmp_path):
