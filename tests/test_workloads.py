@@ -1,6 +1,7 @@
 """A user's own program as an experiment, against the stand-ins for the driver and the GPU."""
 
 import json
+import operator
 import shlex
 import shutil
 import signal
@@ -242,6 +243,22 @@ def test_two_drivers_share_one_verdict_with_the_experiments_and_a_row_matches_on
     assert "In the experiments, from driver 500.10.01 to 501.10.01" in lines[0]
     assert "is what streams shows between these drivers" in lines[1]
     assert len(list(Path("out").rglob("*.json"))) == 4
+
+
+def test_bug_leads_to_the_reproducer_of_the_experiment_that_a_row_matches(monkeypatch):
+    for branch, size in ((580, 0), (595, 2)):
+        run(f"on{branch}", f"cuda.stream({size} * MIB)")
+        recorded = json.loads(next(PROJECT.glob(f"results/h100*/{branch}*/context_growth.json")).read_text())
+        edit(
+            next(Path(f"on{branch}").rglob("job.json")),
+            operator.methodcaller("update", environment=recorded["environment"]),
+        )
+    monkeypatch.delenv("CUMEMLAB_PREFIX")
+    assert "is what context_growth shows" in cumemlab("compare", "on580", "on595", code=1).stdout
+    said = cumemlab("bug", "job", "on580", "on595", "-o", "bug", "--no-verify").stderr
+    assert "job changed as context_growth does" in said
+    assert "cublasLt" in Path("bug/repro.cu").read_text()
+    assert not list(Path("bug").rglob("job*"))
 
 
 def test_another_driver_than_the_one_asked_for_is_refused(tmp_path):
