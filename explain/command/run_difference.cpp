@@ -45,7 +45,8 @@ sizes changes_between(const std::array<const saved_run*, 2>& runs, bool with_sit
       }
     }
   }
-  for (const auto& [at, both] : with_sites ? sites : decltype(sites){}) {
+  if (!with_sites) sites.clear();
+  for (const auto& [at, both] : sites) {
     for (const site_change& each : changed_sites(both[0], both[1])) {
       auto& sums =
           changed[{at.moment, at.rank, at.device, explain::item_named(each.item), each.library, each.site}];
@@ -99,7 +100,6 @@ document difference_document(const sizes& changed, bool with_sites, const worklo
          mebibytes(both[1] - both[0]),
          {at.site}});
   }
-  const auto signed_size = [](std::int64_t bytes) { return (bytes > 0 ? "+" : "") + size_text(bytes); };
   table lines;
   for (const bool is_site : {false, true}) {
     const auto weight = [&](const auto& each) {

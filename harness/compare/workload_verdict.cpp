@@ -50,8 +50,6 @@ std::string worst_outcome(const result& each) {
   return worst;
 }
 
-std::string signed_size(std::int64_t bytes) { return (bytes > 0 ? "+" : "") + size_text(bytes); }
-
 std::string share_words(std::int64_t part, std::int64_t whole) {
   const double share = static_cast<double>(part) / static_cast<double>(whole);
   return share >= 0.9 ? "all of it" : share > 0.5 ? "most of it" : size_text(std::abs(part)) + " of it";
@@ -264,6 +262,8 @@ std::int64_t size_in(const result& workload, const std::string& reading) {
   const std::vector<value> all = values_in(workload, reading);
   return all.empty() ? 0 : static_cast<std::int64_t>(as_number(median(all)).value_or(0));
 }
+
+std::string signed_size(std::int64_t bytes) { return (bytes > 0 ? "+" : "") + size_text(bytes); }
 
 std::string outcome_words(const result& each) {
   const std::string worst = worst_outcome(each);

@@ -19,6 +19,8 @@ std::vector<workload_verdict> workload_verdicts(const comparison& compared,
 
 // The median of a reading that is a number; 0 if it has none.
 std::int64_t size_in(const result& workload, const std::string& reading);
+// "+2 MiB".
+std::string signed_size(std::int64_t bytes);
 // "ran out of memory in 1 of 3 runs".
 std::string outcome_words(const result& each);
 // "PyTorch's cudaMalloc", "the bare context".

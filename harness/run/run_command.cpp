@@ -115,11 +115,18 @@ void forget_other_variables(environment& recorded) {
   });
 }
 
-// Its budget or its ceiling.
+// Of a workload's budget and its ceiling.
+std::vector<std::string> broken_bounds(const judgement& judged) {
+  std::vector<std::string> broken;
+  for (const finding& found : judged.findings) {
+    if (found.verdict == verdict::changed && found.observed.name != workload::outcome)
+      broken.push_back(fmt::format("{} must be {}", found.observed.name, found.expected()));
+  }
+  return broken;
+}
+
 bool is_over_its_bounds(const judgement& judged) {
-  return judged.result->experiment.workload && std::ranges::any_of(judged.findings, [](const finding& each) {
-           return each.verdict == verdict::changed && each.observed.name != workload::outcome;
-         });
+  return judged.result->experiment.workload && !broken_bounds(judged).empty();
 }
 
 std::string workload_sentence(const judgement& judged) {
@@ -128,11 +135,7 @@ std::string workload_sentence(const judgement& judged) {
       fmt::format("{} on {}", each.experiment.name, environment_label(each.environment));
   const auto [status, reason] = status_of(each.experiment.cases.at(0));
   if (status != run_status::completed) return fmt::format("{} was not measured: {}", start, reason);
-  std::vector<std::string> broken;
-  for (const finding& found : judged.findings) {
-    if (found.verdict == verdict::changed && found.observed.name != workload::outcome)
-      broken.push_back(fmt::format("{} must be {}", found.observed.name, found.expected()));
-  }
+  const std::vector<std::string> broken = broken_bounds(judged);
   return fmt::format("{} {}: its peak was {}, and it needed {}{}", start, outcome_words(each),
                      size_text(size_in(each, workload::peak)), size_text(size_in(each, workload::needed)),
                      broken.empty() ? "" : ". That is too much: " + joined(broken, ", and "));
@@ -149,9 +152,10 @@ exit_code run_and_judge(const installation& installed, run_options& options) {
   if (options.timeout > 0)
     options.target.seconds_allowed = own.command.empty() ? options.timeout : std::max(options.timeout, 60.0);
   // Without --name, the words after two dashes are experiments' names.
-  const std::set<std::string> known = known_experiments(installed);
-  if (own.name.empty() &&
-      std::ranges::all_of(own.command, [&](const std::string& word) { return known.contains(word); }))
+  const auto is_experiment = [&](const std::string& word) {
+    return known_experiments(installed).contains(word);
+  };
+  if (own.name.empty() && std::ranges::all_of(own.command, is_experiment))
     std::ranges::move(std::exchange(own.command, {}), std::back_inserter(options.selection.experiments));
   if (!options.tags.empty()) {
     std::ranges::copy(with_tags(options.tags, listed_experiments(installed), expected),
