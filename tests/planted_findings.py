@@ -1,4 +1,4 @@
-"""What `explain` has to say of each program in explain/tests/gpu/findings.py."""
+"""What `explain` has to say of each program in explain/tests/gpu/findings.py and troubles.cu."""
 
 import json
 import re
@@ -41,6 +41,21 @@ ON_A_GPU = {
     "stall": ("stall", None, 0, "pin_memory=True"),
 }
 PLANTED = ON_ANY_ALLOCATOR | ON_A_GPU
+# The same, for troubles.cu.
+IN_CUDA = {
+    "pending": ("pool_non_extension", None, 1, "Synchronize the stream"),
+    "holes": ("pool_fragmentation", None, 1, "Synchronize the stream"),
+    "survivors": ("pool_survivors", None, 1, "a pool of their own"),
+    "capped": ("over_limit", None, 1, "raise the pool's maxSize"),
+    "pinned": ("host_memory", None, 1, "Pin less"),
+    "leak": ("growing", None, 0, "Free or destroy it"),
+}
+IN_CUDA_ON_A_FULL_CARD = {
+    "kept": ("pool_release_threshold", None, 1, "cudaMemPoolTrimTo"),
+    "stack": ("stack_reservation", None, 1, "launch it once before"),
+    "code": ("context_growth", None, 1, "Use each kernel once before"),
+    "full": ("full", None, 1, "Hold or ask for less"),
+}
 
 
 def shown(folder):
@@ -51,8 +66,8 @@ def look_at_failure(run):
     return next(each for each in reversed(run["processes"][0]["looks"]) if each["occasion"] == "failure")
 
 
-def check_planted(program, folder, told, source=PROGRAMS):
-    finding, holder, _, remedy = PLANTED[program]
+def check_first_lines(expected, folder, told):
+    finding, holder, _, remedy = expected
     first = shown(folder)["findings"][0]
     assert (first["finding"], first["holder"]) == (finding, holder), told
     lines = told[told.index("cumemlab: ") :].splitlines()
@@ -60,6 +75,11 @@ def check_planted(program, folder, told, source=PROGRAMS):
     assert remedy in lines[2]
     assert f"Experiment  cumemlab show {first['experiment']}" in re.sub(" {3,}", "  ", told)
     assert len(lines) <= 50
+    return first, lines
+
+
+def check_planted(program, folder, told, source=PROGRAMS):
+    first, lines = check_first_lines(PLANTED[program], folder, told)
     for number, text in enumerate(source.read_text().splitlines(), 1):
         if text.endswith(f"  # {program}"):
             assert f"findings.py:{number} " in first["site"]

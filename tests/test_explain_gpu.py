@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from conftest import BUILD, PROGRAM, PROJECT, cumemlab
+from planted_findings import IN_CUDA, IN_CUDA_ON_A_FULL_CARD, check_first_lines, check_fixed
 
 doctor = subprocess.run([PROGRAM, "doctor"], capture_output=True, check=False)
 if doctor.returncode == 77 or not (BUILD / "explain/tests/planted").exists():
@@ -145,17 +146,16 @@ def line_with(comment):
 
 
 @pytest.mark.parametrize(
-    ("trouble", "words"),
-    [
-        ("pending", "pool_non_extension"),
-        ("survivors", "pool_survivors"),
-        pytest.param("full", "truly full", marks=fills_the_card),
-        pytest.param("stack", "needed stack", marks=fills_the_card),
-        pytest.param("code", "room for code", marks=fills_the_card),
-    ],
+    "trouble", [*IN_CUDA, *(pytest.param(each, marks=fills_the_card) for each in IN_CUDA_ON_A_FULL_CARD)]
 )
-def test_the_first_lines_name_a_planted_cause(tmp_path, trouble, words):
-    assert words in told_of(tmp_path, TROUBLES, trouble, code=1)[1]
+def test_a_trouble_in_cudas_own_calls_is_named_and_its_remedy_works(tmp_path, monkeypatch, trouble):
+    monkeypatch.setenv("CUMEMLAB_PYTHON", "/no/plots")
+    expected = (IN_CUDA | IN_CUDA_ON_A_FULL_CARD)[trouble]
+    planted, fixed = tmp_path / trouble, tmp_path / f"{trouble}--fixed"
+    lines = told_of(planted, TROUBLES, trouble, code=expected[2])
+    told_of(fixed, TROUBLES, trouble, "--fixed")
+    check_first_lines(expected, planted, "\n".join(lines))
+    check_fixed(fixed)
 
 
 @fills_the_card
@@ -254,3 +254,27 @@ def test_a_library_has_the_name_that_its_users_know(tmp_path, monkeypatch, modul
     lines = told_of(tmp_path, sys.executable, "-c", f"import {module}\n{script}", options=["--sites"])
     assert f" {name} " in lines[0]
     assert any("<string>:2 in <module>" in each for each in lines[1:4])
+
+
+MARKED_TESTS = """
+import pytest, torch
+def take(mib): torch.empty(mib << 20, dtype=torch.uint8, device="cuda")
+@pytest.mark.gpu_budget("1500 MiB")
+def test_within(): take(100)
+@pytest.mark.gpu_budget("1500 MiB")
+def test_over(): take(2000)
+@pytest.mark.gpu_budget("1500 MiB", on="needed")
+def test_within_but_for_the_cache(): take(100)
+@pytest.mark.gpu_budget("10 MiB", growth=True)
+def test_takes_no_more(): take(100)
+"""
+
+
+@needs_torch
+def test_the_pytest_marker_fails_only_the_test_that_is_over_its_budget(tmp_path):
+    (tmp_path / "test_it.py").write_text(MARKED_TESTS)
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "cumemlab.pytest_plugin", tmp_path / "test_it.py"]
+    said = cumemlab("explain", "--", *command, code=1).stdout
+    assert "1 failed, 3 passed" in said
+    assert "test_it.py::test_over" in said
+    assert "over the budget of 1,500.0 MiB" in said

@@ -1,5 +1,6 @@
-// Plants the trouble that its argument names. Those that end in a failure exit with 1.
-// full, crowded, stack and code take all or most of the card.
+// Plants the trouble that its first argument names. Those that end in a failure exit with 1.
+// With --fixed, a trouble takes the remedy that `explain` gives for it.
+// full, crowded, kept, stack and code take all or most of the card.
 
 #include <cuda.h>
 #include <unistd.h>
@@ -12,6 +13,8 @@
 #include "probe/pools.hpp"
 
 using probe::mib;
+
+bool is_fixed = false;
 
 __global__ void nothing() {}
 __global__ void spin(long long cycles) {
@@ -45,18 +48,20 @@ void* from_pool(cudaMemPool_t pool, std::size_t bytes, cudaStream_t stream) {
 
 void full() {
   block_of(free_bytes() - 1024 * mib);
-  block_of(2048 * mib);
+  block_of((is_fixed ? 512 : 2048) * mib);
 }
 
 void crowded() { block_of(free_bytes() + 256 * mib); }
 
 void stack() {
+  if (is_fixed) deep<<<1, 1>>>(nullptr, 0);
   block_of(free_bytes() - 1024 * mib);
   deep<<<1, 1>>>(nullptr, 0);
   CHECK(cudaGetLastError());
 }
 
 void code() {
+  if (is_fixed) load_table();
   block_of(free_bytes() - 16 * mib);
   load_table();
   CHECK(cudaGetLastError());
@@ -75,14 +80,69 @@ void pending() {
     CHECK(cudaFreeAsync(scratch, stream));
     if (round % 4 == 2) CHECK(cudaStreamSynchronize(stream));
   }
+  if (is_fixed) CHECK(cudaStreamSynchronize(stream));
   from_pool(pool, 1920 * mib, stream);
 }
 
-void survivors() {
+void holes() {
+  const probe::stream stream(cudaStreamNonBlocking);
   probe::pool pool;
+  probe::create_pool(pool, 2560 * mib);
+  void* large = from_pool(pool, 1920 * mib, stream);
+  spin<<<1, 1, 0, stream>>>(1'000'000'000);
+  CHECK(cudaFreeAsync(large, stream));
+  void* front = from_pool(pool, 640 * mib, stream);
+  from_pool(pool, 960 * mib, stream);
+  CHECK(cudaFreeAsync(front, stream));
+  if (is_fixed) CHECK(cudaStreamSynchronize(stream));
+  from_pool(pool, 768 * mib, stream);
+}
+
+void capped() {
+  probe::pool pool;
+  probe::create_pool(pool, (is_fixed ? 512 : 256) * mib);
+  for (int i = 0; i < 3; ++i) from_pool(pool, 128 * mib, nullptr);
+}
+
+// The driver would take from the pool for cudaMalloc.
+void kept() {
+  probe::pool pool;
+  probe::create_pool(pool);
+  probe::set_release_threshold(pool, UINT64_MAX);
+  CHECK(cudaFreeAsync(from_pool(pool, free_bytes() - 1024 * mib, nullptr), nullptr));
+  CHECK(cudaDeviceSynchronize());
+  if (is_fixed) CHECK(cudaMemPoolTrimTo(pool, 0));
+  const CUmemAllocationProp on_device{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                      .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+  CUmemGenericAllocationHandle block = 0;
+  CHECK(DRIVER(cuMemCreate)(&block, 2048 * mib, &on_device, 0));
+}
+
+// A pool's cap stands for the host's limit, which it would not be safe to reach.
+void pinned() {
+  const cudaMemPoolProps on_host{.allocType = cudaMemAllocationTypePinned,
+                                 .location = {cudaMemLocationTypeHostNuma, 0},
+                                 .maxSize = 128 * mib};
+  probe::pool pool;
+  CHECK(cudaMemPoolCreate(&pool.handle, &on_host));
+  for (int i = 0; i < (is_fixed ? 2 : 64); ++i) from_pool(pool, 16 * mib, nullptr);
+}
+
+void leak() {
+  for (int i = 0; i < 200; ++i) {
+    void* block = block_of(4 * mib);
+    usleep(5000);
+    if (is_fixed) CHECK(cudaFree(block));
+  }
+}
+
+void survivors() {
+  probe::pool pool, own;
   probe::create_pool(pool, 512 * mib);
+  probe::create_pool(own);
   std::vector<void*> blocks;
-  for (int i = 0; i < 256; ++i) blocks.push_back(from_pool(pool, 2 * mib, nullptr));
+  for (int i = 0; i < 256; ++i)
+    blocks.push_back(from_pool(is_fixed && i % 16 == 0 ? own : pool, 2 * mib, nullptr));
   for (int i = 0; i < 256; ++i) CHECK(i % 16 == 0 ? cudaSuccess : cudaFreeAsync(blocks[i], nullptr));
   CHECK(cudaDeviceSynchronize());
   from_pool(pool, 64 * mib, nullptr);
@@ -172,18 +232,23 @@ void newer_calls() {
 void newer_calls() {}
 #endif
 
-int main(int /*argc*/, char** argv) try {
-  const std::map<std::string, void (*)()> troubles{
-      {"full", full},
-      {"crowded", crowded},
-      {"stack", stack},
-      {"code", code},
-      {"pending", pending},
-      {"survivors", survivors},
-      {"recovers", recovers},
-      {"stalls", stalls},
-      {"newer_calls", newer_calls},
-      {"neighbour", [] { block_of(2048 * mib), std::puts("ready"), std::fflush(stdout), sleep(60); }}};
+void neighbour() {
+  block_of(2048 * mib);
+  std::puts("ready");
+  std::fflush(stdout);
+  sleep(60);
+}
+
+int main(int argc, char** argv) try {
+  is_fixed = argc > 2;
+  const std::map<std::string, void (*)()> troubles{{"full", full},           {"crowded", crowded},
+                                                   {"stack", stack},         {"code", code},
+                                                   {"pending", pending},     {"holes", holes},
+                                                   {"capped", capped},       {"kept", kept},
+                                                   {"pinned", pinned},       {"leak", leak},
+                                                   {"survivors", survivors}, {"recovers", recovers},
+                                                   {"stalls", stalls},       {"newer_calls", newer_calls},
+                                                   {"neighbour", neighbour}};
   troubles.at(argv[1])();
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
