@@ -149,6 +149,21 @@ def test_a_burst_of_pool_calls_is_accounted_for():
     """)
 
 
+def test_slow_pool_calls_share_a_few_readings_and_lose_no_peak():
+    told = explain("""
+        cuda.pool_change(64 * MIB)
+        cuda.call_time(30), cuda.reading_time(2000)
+        def small(): cuda.pool_free(cuda.pool_alloc(512, 3))
+        for _ in range(2000): small()
+        assert cuda.readings() < 500
+        cuda.pool_change(32 * MIB)
+        small()
+        cuda.synchronize()
+        cuda.pool_change(-96 * MIB)
+    """).stderr
+    assert "the peak was 196 MiB" in told
+
+
 def test_a_burst_of_allocations_loses_no_peak(tmp_path):
     (tmp_path / "main.c").write_text("""
         #include <unistd.h>

@@ -41,12 +41,16 @@ struct call_kind {
   pool_request (*requested)(const void* parameters, bool has_address) = nullptr;
 
   bool allocates_from_pool() const { return asks_for == request_kind::pool_block; }
-  bool may_change_routes() const { return cost != cost::pooled && wait != wait::asked && !names_its_size(); }
+  bool may_change_routes() const { return wait != wait::asked && !names_its_size(); }
   bool names_its_size() const {
-    return cost == cost::named && (asks_for != request_kind::other || wait == wait::frees);
+    return cost == cost::pooled ||
+           (cost == cost::named && (asks_for != request_kind::other || wait == wait::frees));
   }
   bool is_only_timed() const { return cost == cost::none && before == nullptr && succeeded == nullptr; }
 };
+
+// A pool may have grown while readings were put off, and this call can hide that.
+void before_pools_shrink(tracer& in, call& made);
 
 std::span<const call_kind> allocation_calls();
 std::span<const call_kind> pool_calls();

@@ -157,6 +157,7 @@ void pool_trimmed(tracer& in, call& made) {
 }
 
 void before_pool_destroyed(tracer& in, call& made) {
+  before_pools_shrink(in, made);
   CUmemoryPool given = parameters_of<cuMemPoolDestroy_params>(made).pool;
   if (const auto key = recorded_key(in, given)) in.scenarios->end(*key);
   const auto pool = in.pools.extract(handle_of(given));
@@ -222,7 +223,10 @@ constexpr call_kind pool_kinds[] = {
 #endif
     {.name = "cuMemPoolCreate", .succeeded = pool_created},
     {.name = "cuMemPoolSetAttribute", .succeeded = pool_attribute_set, .only_to_record = true},
-    {.name = "cuMemPoolTrimTo", .cost = cost::named, .succeeded = pool_trimmed},
+    {.name = "cuMemPoolTrimTo",
+     .cost = cost::named,
+     .before = before_pools_shrink,
+     .succeeded = pool_trimmed},
     {.name = "cuMemPoolDestroy", .cost = cost::named, .before = before_pool_destroyed},
 
     begins_capture<cuStreamBeginCapture_v2_params>("cuStreamBeginCapture_v2"),
@@ -239,6 +243,10 @@ constexpr call_kind pool_kinds[] = {
 };
 
 }  // namespace
+
+void before_pools_shrink(tracer& in, call& /*made*/) {
+  if (in.has_used_pools) in.recorder.catch_up();
+}
 
 std::span<const call_kind> pool_calls() { return pool_kinds; }
 

@@ -83,6 +83,12 @@ bool recorder::puts_off_reading(int device) {
   return true;
 }
 
+void recorder::catch_up() {
+  for (const auto& [device, state] : devices_) {
+    if (state.is_behind) publish(device);
+  }
+}
+
 void recorder::spend(std::chrono::steady_clock::duration reading_time) {
   constexpr int share = 100;
   constexpr std::chrono::seconds longest_debt{3};

@@ -43,6 +43,7 @@ class recorder {
   // For after a call that named its size. Reading and publishing take at most a small share of the time, so
   // in a burst of calls they are put off, unless there may be a new peak. Says whether they were.
   bool puts_off_reading(int device);
+  void catch_up();
   void spend(std::chrono::steady_clock::duration reading_time);
   // Follows a reading, and charges what that left unexplained.
   void end_call(const events::call_ended& call);

@@ -85,12 +85,16 @@ constexpr call_kind copies_batch(std::string_view name) {
           }};
 }
 
+constexpr call_kind synchronizes(std::string_view name, void (*succeeded)(tracer&, call&)) {
+  return {.name = name, .before = before_pools_shrink, .succeeded = succeeded, .wait = wait::asked};
+}
+
 constexpr call_kind stream_kinds[] = {
-    {.name = "cuCtxSynchronize", .succeeded = context_synchronized, .wait = wait::asked},
+    synchronizes("cuCtxSynchronize", context_synchronized),
 #if CUDA_VERSION >= 13000
-    {.name = "cuCtxSynchronize_v2", .succeeded = context_synchronized, .wait = wait::asked},
+    synchronizes("cuCtxSynchronize_v2", context_synchronized),
 #endif
-    {.name = "cuStreamSynchronize", .succeeded = stream_synchronized, .wait = wait::asked},
+    synchronizes("cuStreamSynchronize", stream_synchronized),
     {.name = "cuEventSynchronize",
      .succeeded = event_synchronized,
      .wait = wait::asked,

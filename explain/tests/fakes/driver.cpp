@@ -52,6 +52,8 @@ std::atomic<bool> slow_answer = false;
 std::atomic<bool> exit_in_meter = false;
 std::atomic<bool> throw_in_meter = false;
 std::atomic<bool> meter_fails = false;
+std::atomic<long long> readings = 0;
+std::atomic<long long> reading_microseconds = 0;
 thread_local bool in_callback = false;
 thread_local int device = 0;
 
@@ -105,6 +107,8 @@ void fake_start() {
 }
 void fake_use_device(long long index) { device = static_cast<int>(index); }
 void fake_call_time(long long microseconds) { call_microseconds = microseconds; }
+void fake_reading_time(long long microseconds) { reading_microseconds = microseconds; }
+long long fake_readings() { return readings; }
 void fake_hold_driver_lock(long long hold) { locked = hold != 0; }
 void fake_exit_in_next_reading() { exit_in_meter = true; }
 void fake_throw_in_next_reading() { throw_in_meter = true; }
@@ -112,9 +116,13 @@ void fake_fail_readings(long long fails) { meter_fails = fails != 0; }
 void fake_unseen_context() { gpus.at(device).stack = 1024; }
 void fake_unobserved(long long bytes) { gpus.at(device).own += bytes; }
 void fake_neighbour(long long bytes) { gpus.at(device).others += bytes; }
-void fake_pool_change(long long bytes) { gpus.at(device).pool += bytes, gpus.at(device).own += bytes; }
+void fake_pool_change(long long bytes) {
+  gpus.at(device).pool += bytes;
+  gpus.at(device).own += bytes;
+}
 void fake_graph_pool_change(long long bytes) {
-  gpus.at(device).graph_pool += bytes, gpus.at(device).own += bytes;
+  gpus.at(device).graph_pool += bytes;
+  gpus.at(device).own += bytes;
 }
 
 void fake_context(long long bytes) {
@@ -303,6 +311,8 @@ int nvmlDeviceGetComputeRunningProcesses_v2(gpu* which, unsigned* count, process
   if (in_callback && exit_in_meter.exchange(false)) std::exit(7);
   if (in_callback && throw_in_meter.exchange(false)) throw std::bad_alloc();
   if (meter_fails) return 999;
+  if (in_callback) ++readings;
+  if (reading_microseconds > 0) usleep(reading_microseconds);
   list[0] = {1, which->others};
   list[1] = {2, is("FAKE_NVML", "no_sizes") ? -1 : which->own.load()};
   return *count = which->own > 0 ? 2 : 1, 0;
