@@ -18,35 +18,34 @@ struct list_options {
 };
 
 // Tells what an out-of-memory message's numbers show, and returns the experiments behind that.
-std::optional<std::vector<std::string>> diagnose(const installation& installed, const std::string& words) {
+std::vector<std::string> diagnose(const installation& installed, const std::string& words) {
   std::istringstream text(words);
   const job_log log = read_job_log(text);
-  if (log.failures.empty() || log.failures[0].message.facts.bytes == 0) return std::nullopt;
+  if (log.failures.empty() || log.failures[0].message.facts.bytes == 0) return {};
   const advice_book advice = load_advice_book(installed);
   tell(render_text(log_document(log, advice, false), false));
-  std::vector<std::string> experiments;
-  for (const memory_finding& each : log.failures[0].findings)
-    experiments.push_back(words_for(each, log.failures[0], advice).experiment);
-  return experiments;
+  const logged_failure& first = log.failures[0];
+  return transformed(first.findings,
+                     [&](const auto& each) { return words_for(each, first, advice).experiment; });
 }
 
 exit_code list_experiments(const installation& installed, const list_options& options) {
   std::vector<std::string> names = listed_experiments(installed);
   if (names.empty()) tell("There are no experiments: this cumemlab was built without CUDA.");
   search_result found;
-  const std::optional<std::vector<std::string>> diagnosed = diagnose(installed, joined(options.search, " "));
+  const std::string words = joined(options.search, " ");
+  const std::vector<std::string> diagnosed = diagnose(installed, words);
   if (!names.empty() && (!options.search.empty() || !options.tags.empty())) {
     const expectations_by_name expected = load_expectations(installed.expected());
     names = with_tags(options.tags, names, expected);
     if (!options.search.empty()) {
-      found = search(joined(options.search, " "), names, expected,
-                     diagnosed.value_or(std::vector<std::string>{}));
+      found = search(words, names, expected, diagnosed);
       names = found.names;
     }
   }
   const std::string own_program = "To find the cause in your own program: cumemlab explain -- PROGRAM";
-  const bool ran_out = std::ranges::count(terms_of(joined(options.search, " ")), "oom") > 0;
-  if (ran_out && !diagnosed)
+  const bool ran_out = std::ranges::count(terms_of(words), "oom") > 0;
+  if (ran_out && diagnosed.empty())
     tell("Running out of memory has many causes, and the card may simply be full.\n" + own_program);
   if (!found.fits_well)
     tell(names.empty() ? "No experiment fits that." : "No experiment fits that well. The nearest:");

@@ -1,7 +1,6 @@
 #include "search/search.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 #include <set>
 
@@ -11,15 +10,7 @@ namespace cumemlab {
 namespace {
 
 // With a space before each word, so that a search for "hang" does not find "change".
-std::string plain_words(const std::string& text) {
-  std::string words = " ";
-  for (const char letter : lowercase(text)) {
-    const bool in_word = std::isalnum(static_cast<unsigned char>(letter)) != 0;
-    if (in_word || words.back() != ' ') words += in_word ? letter : ' ';
-  }
-  if (words.size() > 1 && words.back() == ' ') words.pop_back();
-  return words;
-}
+std::string plain_words(const std::string& text) { return " " + joined(words_of(text), " "); }
 
 struct entry {
   std::string name;
@@ -31,7 +22,7 @@ struct entry {
 
   void add(const std::string& text, double weight) {
     std::set<std::string> terms;
-    for (const std::string& form : {text, with_humps_split(text)}) {
+    for (const std::string& form : {text, with_camel_case_split(text)}) {
       for (const std::string& term : terms_of(form)) terms.insert(term);
     }
     for (const std::string& term : terms) weights[term] += weight;

@@ -94,25 +94,10 @@ constexpr const char* filler =
     "whose why will with without won "
     "work would yet you your";
 
-bool is_letter(char each) { return std::isalnum(static_cast<unsigned char>(each)) != 0; }
-
-words runs_of(const std::string& text, bool with_underscores) {
-  words runs{""};
-  for (const char each : lowercase(text)) {
-    if (is_letter(each) || (with_underscores && each == '_')) {
-      runs.back() += each;
-    } else if (!runs.back().empty()) {
-      runs.emplace_back();
-    }
-  }
-  if (runs.back().empty()) runs.pop_back();
-  return runs;
-}
-
 words stems_of(const std::string& text) {
   static const std::unique_ptr<sb_stemmer, void (*)(sb_stemmer*)> stemmer(sb_stemmer_new("english", nullptr),
                                                                           sb_stemmer_delete);
-  words stems = runs_of(text, false);
+  words stems = words_of(text);
   for (std::string& word : stems) {
     const sb_symbol* stem = sb_stemmer_stem(stemmer.get(), reinterpret_cast<const sb_symbol*>(word.data()),
                                             static_cast<int>(word.size()));
@@ -131,6 +116,16 @@ std::map<words, std::string> synonyms() {
 }
 
 }  // namespace
+
+std::vector<std::string> words_of(const std::string& text, bool with_underscores) {
+  std::string spaced = lowercase(text);
+  std::ranges::replace_if(
+      spaced,
+      [&](unsigned char each) { return std::isalnum(each) == 0 && !(with_underscores && each == '_'); }, ' ');
+  words found = split(spaced, ' ');
+  std::erase(found, "");
+  return found;
+}
 
 std::vector<std::string> terms_of(const std::string& text) {
   static const std::map<words, std::string> meanings = synonyms();
@@ -152,18 +147,19 @@ std::vector<std::string> terms_of(const std::string& text) {
   }
   for (std::size_t i = 1, single = terms.size(); i < single; ++i)
     terms.push_back(terms[i - 1] + " " + terms[i]);
-  for (const std::string& name : runs_of(text, true)) {
+  for (const std::string& name : words_of(text, true)) {
     if (name.find('_') != std::string::npos) terms.push_back(name);
   }
   return terms;
 }
 
-std::string with_humps_split(const std::string& text) {
+std::string with_camel_case_split(const std::string& text) {
   std::string parted;
   for (const char each : text) {
-    const bool is_hump = !parted.empty() && std::islower(static_cast<unsigned char>(parted.back())) != 0 &&
-                         std::isupper(static_cast<unsigned char>(each)) != 0;
-    parted += is_hump ? std::string{' ', each} : std::string{each};
+    const bool starts_word = !parted.empty() &&
+                             std::islower(static_cast<unsigned char>(parted.back())) != 0 &&
+                             std::isupper(static_cast<unsigned char>(each)) != 0;
+    parted += starts_word ? std::string{' ', each} : std::string{each};
   }
   return parted;
 }
