@@ -26,6 +26,13 @@ struct bug_options {
   bool overwrite = false;
 };
 
+void remove_private_names(result& each) {
+  for (auto& [name, text] : each.environment.variables) text = without_private_names(text);
+  for (experiment_case& one : each.experiment.cases) {
+    for (repetition& run : one.repetitions) run.reason = without_private_names(run.reason);
+  }
+}
+
 std::vector<result> results_of(const std::string& experiment, const std::vector<fs::path>& paths) {
   std::set<std::string> names;
   std::vector<result> results;
@@ -114,9 +121,8 @@ exit_code write_bug(const installation& installed, const bug_options& options,
   const reproducer made = make_reproducer(installed.sources(), *subject);
   if (subject->judged->other_revision)
     tell("Warning: these results come from another revision of the experiment than the reproducer.");
-  const verification checked = options.no_verify
-                                   ? verification{"it was not asked for (--no-verify)"}
-                                   : verify(made, subject->workaround != nullptr, installed, options.target);
+  const verification checked = options.no_verify ? verification{"it was not asked for (--no-verify)"}
+                                                 : verify(made, installed, options.target);
 
   const environment& shown_on = subject->judged->result->environment;
   if (checked.outcome == not_reproduced &&
@@ -129,7 +135,7 @@ exit_code write_bug(const installation& installed, const bug_options& options,
   const temporary_folder scratch;
   const fs::path draft = scratch.path() / (options.experiment + "-bug");
   const document content =
-      bug_document({*subject, judgements, made, checked, try_to_draw(installed, results, judgements, draft)});
+      bug_document(*subject, judgements, made, checked, try_to_draw(installed, results, judgements, draft));
   write_file(draft / made.file, made.source);
   add_evidence(draft, results);
   return publish_and_tell(options, draft, content, bug_title(*subject), to_string(checked), how_to_file());

@@ -3,26 +3,21 @@
 #include <utility>
 
 #include "bug/bug_report.hpp"
-#include "bug/subject.hpp"
 #include "compare/compare.hpp"
 
 namespace cumemlab {
 namespace {
 
-std::string weight_of_source(source_kind kind) {
-  switch (kind) {
-    case source_kind::documentation:
-      return "This is NVIDIA's documentation, so either the driver or the text needs correcting.";
-    case source_kind::blog:
-      return "A sentence in a blog post is not an API promise, but people plan by it.";
-    case source_kind::forum_answer:
-      return "A forum answer is not an API promise.";
-    case source_kind::common_expectation:
-      return "No NVIDIA document promises this, but none warns of the opposite.";
-    case source_kind::user_report:
-      break;
-  }
-  return "This is a user's report, and promises nothing on NVIDIA's behalf.";
+const std::map<source_kind, std::string> weight_of_source{
+    {source_kind::documentation,
+     "This is NVIDIA's documentation, so either the driver or the text needs correcting."},
+    {source_kind::blog, "A sentence in a blog post is not an API promise, but people plan by it."},
+    {source_kind::forum_answer, "A forum answer is not an API promise."},
+    {source_kind::user_report, "This is a user's report, and promises nothing on NVIDIA's behalf."},
+    {source_kind::common_expectation, "No NVIDIA document promises this, but none warns of the opposite."}};
+
+std::string how_often(const occurrence& seen) {
+  return fmt::format("{} of {}", seen.shown, counted(seen.runs, "run"));
 }
 
 std::string meaning_of(const symptom& shown, const experiment& described) {
@@ -51,8 +46,8 @@ void add_whole_card(document& content, const bug_subject& subject) {
     if (seen.runs == 0) continue;
     content.emplace_back(
         paragraph{fmt::format("The pool is capped only to keep the test small. With the default pool, and "
-                              "every size scaled to the whole card, the same was seen in {} of {} (case {}).",
-                              seen.shown, counted(seen.runs, "run"), each.name)});
+                              "every size scaled to the whole card, the same was seen in {} (case {}).",
+                              how_often(seen), each.name)});
     return;
   }
   content.emplace_back(paragraph{
@@ -101,16 +96,8 @@ void add_summary(document& content, const bug_subject& subject, const reproducer
                               {{"First bad driver"}, {driver_label(shown.environment)}}}});
 }
 
-void add_steps(document& content, const bug_material& material) {
-  const bug_subject& subject = material.subject;
-  content.emplace_back(heading{2, "Steps to reproduce"});
-  const reproducer& made = material.reproducer;
-  content.emplace_back(
-      paragraph{fmt::format("On an otherwise idle GPU, {} the attached {}. It exits with 1 if it reproduced, "
-                            "0 if it did not, and 2 if it could not run.",
-                            made.build_command.empty() ? "run" : "build and run", made.file)});
-  content.emplace_back(
-      code{std::string(trimmed(joined(made.build_command, " ") + "\n" + joined(made.run_command, " ")))});
+void add_steps(document& content, const bug_subject& subject, const reproducer& made) {
+  add_steps_to_run(content, made);
   if (const environment& where = subject.judged->result->environment;
       subject.kind == subject_kind::driver_change) {
     content.emplace_back(paragraph{fmt::format(
@@ -126,27 +113,27 @@ void add_steps(document& content, const bug_material& material) {
         "was made from.",
         tone::bad});
   }
-  add_verification(content, material.verification);
 }
 
-void add_occurrences(document& content, const bug_material& material) {
+void add_occurrences(document& content, const bug_subject& subject,
+                     const std::vector<judgement>& judgements) {
   table seen{{"GPU", "Driver", "Kernel module", "Seen in"}};
   std::map<std::string, std::pair<std::size_t, occurrence>> rows;
-  for (const judgement& judged : material.judgements) {
-    const occurrence here = occurrence_in(material.subject, judged, case_id(*material.subject.shown_by));
+  for (const judgement& judged : judgements) {
+    const occurrence here = occurrence_in(subject, judged, case_id(*subject.shown_by));
     if (here.runs == 0) continue;
     const environment& where = judged.result->environment;
     const auto [row, is_new] = rows.try_emplace(environment_folder(where), seen.rows.size(), occurrence{});
     if (is_new) seen.rows.push_back({{where.gpu}, {driver_label(where)}, {where.kernel_module}, {}});
     auto& [place, total] = row->second;
     total = {total.shown + here.shown, total.runs + here.runs};
-    seen.rows[place].back().text = fmt::format("{} of {}", total.shown, counted(total.runs, "run"));
+    seen.rows[place].back().text = how_often(total);
   }
   content.emplace_back(heading{2, "How often, and where"});
   content.emplace_back(seen);
-  const bool any_shared = std::ranges::any_of(material.subject.shown_by->repetitions, &repetition::shared);
+  const bool any_shared = std::ranges::any_of(subject.shown_by->repetitions, &repetition::shared);
   const bool any_user_mode = std::ranges::any_of(
-      material.judgements, [](const judgement& each) { return each.result->environment.user_mode_only; });
+      judgements, [](const judgement& each) { return each.result->environment.user_mode_only; });
   content.emplace_back(paragraph{
       std::string(any_shared
                       ? "Some runs shared their process with other cases; the reproducer uses a fresh one."
@@ -154,13 +141,9 @@ void add_occurrences(document& content, const bug_material& material) {
       (any_user_mode ? " User-mode only means that version's libcuda, from NVIDIA's "
                        "forward-compatibility package, over the kernel module shown."
                      : "")});
-  if (const experiment_case* control = material.subject.control) {
+  if (const experiment_case* control = subject.control) {
     content.emplace_back(paragraph{
         fmt::format("The attached results include a control, {}, whose answer is known.", control->name)});
-  }
-  if (material.has_plot) {
-    const experiment& described = material.subject.judged->result->experiment;
-    content.emplace_back(image{described.title, described.name + ".png"});
   }
 }
 
@@ -174,8 +157,7 @@ void add_workaround(document& content, const bug_subject& subject) {
   }
   const occurrence left = occurrence_in(subject, *subject.judged, subject.workaround->name);
   const std::string tested = left.runs == 0 ? "These results do not include a run of it."
-                                            : fmt::format("With it, the problem was seen in {} of {}.",
-                                                          left.shown, counted(left.runs, "run"));
+                                            : "With it, the problem was seen in " + how_often(left) + ".";
   content.emplace_back(paragraph{fmt::format("{} {} To try it, give the reproducer --workaround.",
                                              subject.claim->workaround->says, tested)});
 }
@@ -189,7 +171,16 @@ void add_claim(document& content, const claim& cited) {
       paragraph{fmt::format("Source ({}): {}.", to_string(cited.source.kind), cited.source.title),
                 tone::plain, cited.source.url});
   content.emplace_back(
-      paragraph{cited.standing.empty() ? weight_of_source(cited.source.kind) : cited.standing});
+      paragraph{cited.standing.empty() ? weight_of_source.at(cited.source.kind) : cited.standing});
+}
+
+void add_steps_to_run(document& content, const reproducer& made) {
+  content.emplace_back(heading{2, "Steps to reproduce"});
+  content.emplace_back(
+      paragraph{fmt::format("On an otherwise idle GPU, {} the attached {}. It exits with {}.",
+                            made.build_command.empty() ? "run" : "build and run", made.file, exit_meanings)});
+  content.emplace_back(
+      code{std::string(trimmed(joined(made.build_command, " ") + "\n" + joined(made.run_command, " ")))});
 }
 
 void add_verification(document& content, const verification& checked) {
@@ -213,8 +204,7 @@ void add_filing(document& content, const std::optional<environment>& shown_on,
     table facts;
     for (const fact& each : facts_of(*shown_on)) facts.rows.push_back({{each.name}, {each.text}});
     if (!shown_on->libraries.empty()) facts.rows.push_back({{"library"}, {libraries_label(*shown_on)}});
-    content.emplace_back(heading{2, "Environment"});
-    content.emplace_back(facts);
+    add_section(content, {2, "Environment"}, facts);
   }
   content.emplace_back(heading{2, "Where to file"});
   content.emplace_back(paragraph{"File it at", tone::plain, nvidia_bug_form});
@@ -245,14 +235,18 @@ std::string bug_title(const bug_subject& subject) {
                      needs_a_call ? ", in a test of " + about.calls.front() : "");
 }
 
-document bug_document(const bug_material& material) {
+document bug_document(const bug_subject& subject, const std::vector<judgement>& judgements,
+                      const reproducer& made, const verification& checked, bool has_plot) {
   document content;
-  add_summary(content, material.subject, material.reproducer);
-  if (material.subject.claim != nullptr) add_claim(content, *material.subject.claim);
-  add_steps(content, material);
-  add_occurrences(content, material);
-  add_workaround(content, material.subject);
-  add_filing(content, material.subject.judged->result->environment,
+  add_summary(content, subject, made);
+  if (subject.claim != nullptr) add_claim(content, *subject.claim);
+  add_steps(content, subject, made);
+  add_verification(content, checked);
+  add_occurrences(content, subject, judgements);
+  const result& shown = *subject.judged->result;
+  if (has_plot) content.emplace_back(image{shown.experiment.title, shown.experiment.name + ".png"});
+  add_workaround(content, subject);
+  add_filing(content, shown.environment,
              "Paste report.txt and attach the archive, which also holds the reproducer and the raw results.");
   return content;
 }

@@ -6,13 +6,6 @@
 
 namespace cumemlab {
 
-void remove_private_names(result& each) {
-  for (auto& [name, text] : each.environment.variables) text = without_private_names(text);
-  for (experiment_case& one : each.experiment.cases) {
-    for (repetition& run : one.repetitions) run.reason = without_private_names(run.reason);
-  }
-}
-
 fs::path archive_path(const fs::path& folder) {
   fs::path whole = fs::weakly_canonical(fs::absolute(folder));
   if (!whole.has_filename()) whole = whole.parent_path();

@@ -6,18 +6,11 @@
 
 namespace cumemlab {
 
-struct bug_material {
-  const bug_subject& subject;
-  const std::vector<judgement>& judgements;
-  const cumemlab::reproducer& reproducer;
-  const cumemlab::verification& verification;
-  bool has_plot = false;
-};
-
 constexpr const char* nvidia_bug_form = "https://developer.nvidia.com/nvidia_bug/add";
 
 std::string bug_title(const bug_subject& subject);
-document bug_document(const bug_material& material);
+document bug_document(const bug_subject& subject, const std::vector<judgement>& judgements,
+                      const reproducer& made, const verification& checked, bool has_plot);
 
 struct workload_verdict;
 // For a change of a workload that no experiment shows.
@@ -25,12 +18,10 @@ document two_ledgers(const workload_verdict& verdict);
 
 // The parts that a report from `replay --shrink` has too.
 void add_claim(document& content, const claim& cited);
+void add_steps_to_run(document& content, const reproducer& made);
 void add_verification(document& content, const verification& checked);
 void add_filing(document& content, const std::optional<environment>& shown_on,
                 const std::string& what_to_send);
-
-// Takes host names, user names, UUIDs and home folders out of a result's free text.
-void remove_private_names(result& each);
 
 // DIR.tar.gz, beside the folder.
 fs::path archive_path(const fs::path& folder);

@@ -149,16 +149,19 @@ std::vector<std::string> build_command(const environment& environment,
   return command;
 }
 
-struct program {
-  std::string comment;
-  std::set<std::string> includes;
-  std::string code;
-  settings parameters;
-};
+reproducer assembled(const bug_subject& subject, const std::string& comment,
+                     const std::set<std::string>& includes, const std::string& code) {
+  reproducer made{subject.workaround != nullptr,
+                  build_command(subject.judged->result->environment, includes)};
+  made.source = fmt::format("{}\n// Build: {}\n// Run:   {}\n// Exits with {}.\n\n{}\n{}", comment,
+                            joined(made.build_command, " "), made.usage(), exit_meanings,
+                            joined({includes.begin(), includes.end()}, "\n"), code);
+  return made;
+}
 
 // A case may have a program of its own. That judges for itself, so it serves only while the case behaves as
 // it was recorded.
-std::optional<program> written_program(const fs::path& sources, const bug_subject& subject) {
+std::optional<reproducer> written_program(const fs::path& sources, const bug_subject& subject) {
   const result& shown = *subject.judged->result;
   const std::string id = case_id(*subject.shown_by);
   const fs::path file = sources / "reproducers" / fmt::format("{}.{}.cu", shown.experiment.name, id);
@@ -173,15 +176,17 @@ std::optional<program> written_program(const fs::path& sources, const bug_subjec
   std::string code;
   for (const declaration& each : own.declarations) code += "\n" + each.text + "\n";
   if (subject.workaround != nullptr && code.find("argc") == std::string::npos) return std::nullopt;
-  program whole{own.opening_comment, {common.system_includes.begin(), common.system_includes.end()}};
-  whole.includes.insert(own.system_includes.begin(), own.system_includes.end());
+  std::set<std::string> includes(common.system_includes.begin(), common.system_includes.end());
+  includes.insert(own.system_includes.begin(), own.system_includes.end());
+  std::string helpers;
   for (const declaration& each : needed_by(code, common.declarations))
-    whole.code += (each.text.find('\n') == std::string::npos ? "" : "\n") + each.text + "\n";
-  whole.code += code;
-  return whole;
+    helpers += (each.text.find('\n') == std::string::npos ? "" : "\n") + each.text + "\n";
+  reproducer made = assembled(subject, own.opening_comment, includes, helpers + code);
+  made.description = std::regex_replace(own.opening_comment.substr(3), std::regex("\n// "), " ");
+  return made;
 }
 
-program cut_program(const fs::path& sources, const bug_subject& subject) {
+reproducer cut_program(const fs::path& sources, const bug_subject& subject) {
   const fs::path file = sources / (subject.judged->result->experiment.name + ".cu");
   const std::vector<source_outline> outlines = available_code(sources, file);
   std::vector<declaration> available;
@@ -196,17 +201,17 @@ program cut_program(const fs::path& sources, const bug_subject& subject) {
   }
   const std::string generated = main_function(subject, available);
   const std::vector<declaration> needed = needed_by(generated, available);
-  program whole{outlines.back().opening_comment,
-                {},
-                "\n" + laid_out(needed) + generated,
-                parameters_read(*subject.shown_by, available)};
+  std::set<std::string> includes;
   for (const source_outline& each : outlines) {
     const auto is_needed = [&](const declaration& one) { return find_named(needed, one.name) != nullptr; };
     if (&each == &outlines.back() || std::ranges::any_of(each.declarations, is_needed))
-      whole.includes.insert(each.system_includes.begin(), each.system_includes.end());
+      includes.insert(each.system_includes.begin(), each.system_includes.end());
   }
-  whole.includes.erase("#include <cuda_runtime.h>");  // nvcc includes it.
-  return whole;
+  includes.erase("#include <cuda_runtime.h>");  // nvcc includes it.
+  reproducer made =
+      assembled(subject, outlines.back().opening_comment, includes, "\n" + laid_out(needed) + generated);
+  made.parameters = parameters_read(*subject.shown_by, available);
+  return made;
 }
 
 }  // namespace
@@ -222,17 +227,8 @@ std::string literal(const std::string& text) {
 
 reproducer make_reproducer(const fs::path& sources, const bug_subject& subject) {
   if (is_of_framework(*subject.judged->result)) return make_script(sources, subject);
-  const std::optional<program> written = written_program(sources, subject);
-  const program whole = written ? *written : cut_program(sources, subject);
-  reproducer made{"", build_command(subject.judged->result->environment, whole.includes), "",
-                  whole.parameters};
-  if (written) made.description = std::regex_replace(whole.comment.substr(3), std::regex("\n// "), " ");
-  made.source = fmt::format(
-      "{}\n// Build: {}\n// Run:   ./repro{}\n// Exits with 1 if it reproduced, 0 if it did not, and 2 "
-      "if it could not run.\n\n{}\n{}",
-      whole.comment, joined(made.build_command, " "), subject.workaround != nullptr ? " [--workaround]" : "",
-      joined({whole.includes.begin(), whole.includes.end()}, "\n"), whole.code);
-  return made;
+  const std::optional<reproducer> written = written_program(sources, subject);
+  return written ? *written : cut_program(sources, subject);
 }
 
 }  // namespace cumemlab

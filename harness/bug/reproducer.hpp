@@ -7,14 +7,18 @@ namespace cumemlab {
 
 // As git bisect expects: the bug's presence is a failure.
 enum reproducer_exit : int { not_reproduced = 0, reproduced = 1, could_not_run = 2 };
+constexpr const char* exit_meanings = "1 if it reproduced, 0 if it did not, and 2 if it could not run";
 
 struct reproducer {
-  std::string source;
+  bool has_workaround = false;
   std::vector<std::string> build_command;  // Empty for a script.
-  std::string description;                 // What it does, if it was written for its case.
-  settings parameters;                     // Otherwise the parameters that it reads.
+  std::string source;
+  std::string description;  // What it does, if it was written for its case.
+  settings parameters;      // Otherwise the parameters that it reads.
   std::string file = "repro.cu";
   std::vector<std::string> run_command{"./repro"};
+
+  std::string usage() const { return joined(run_command, " ") + (has_workaround ? " [--workaround]" : ""); }
 };
 
 // One file: the case's own program in reproducers/, or else one cut from the experiment's source, with just
@@ -38,7 +42,6 @@ struct verification {
 std::string to_string(const verification& checked);
 
 // Builds the reproducer with its own command and runs it, where there is an nvcc and a GPU.
-verification verify(const reproducer& made, bool has_workaround, const installation& installed,
-                    const target_options& options);
+verification verify(const reproducer& made, const installation& installed, const target_options& options);
 
 }  // namespace cumemlab

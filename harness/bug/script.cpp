@@ -90,17 +90,14 @@ reproducer make_script(const fs::path& sources, const bug_subject& subject) {
     throw input_error(
         fmt::format("{} has no function {}; record it again", file.string(), subject.shown_by->function));
   const std::size_t opening = own.at(0).find(R"(""")");
-  return {fmt::format("{}\n\n# Run: python3 repro.py{}\n# Exits with 1 if it reproduced, 0 if it did not, "
-                      "and 2 if it could "
-                      "not run.\n\n{}\n\nMIB = 1 << 20\n\n\n{}",
-                      own[0].substr(opening, own[0].find("\n\n") - opening),
-                      subject.workaround != nullptr ? " [--workaround]" : "",
-                      joined({imports.begin(), imports.end()}, "\n"), code),
-          {},
-          "",
-          subject.shown_by->parameters,
-          "repro.py",
-          {"python3", "repro.py"}};
+  reproducer made{.has_workaround = subject.workaround != nullptr,
+                  .parameters = subject.shown_by->parameters,
+                  .file = "repro.py",
+                  .run_command = {"python3", "repro.py"}};
+  made.source = fmt::format("{}\n\n# Run: {}\n# Exits with {}.\n\n{}\n\nMIB = 1 << 20\n\n\n{}",
+                            own[0].substr(opening, own[0].find("\n\n") - opening), made.usage(),
+                            exit_meanings, joined({imports.begin(), imports.end()}, "\n"), code);
+  return made;
 }
 
 }  // namespace cumemlab

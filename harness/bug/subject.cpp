@@ -171,7 +171,7 @@ bug_subject most_harmful(const std::vector<bug_subject>& candidates) {
   });
 }
 
-void add_companions(bug_subject& subject) {
+void add_control_and_workaround(bug_subject& subject) {
   const experiment& described = subject.judged->result->experiment;
   for (const experiment_case& each : described.cases) {
     if (!each.control || &each == subject.shown_by) continue;
@@ -221,7 +221,7 @@ std::optional<bug_subject> choose_subject(const std::vector<judgement>& judgemen
   } else if (choice.claim.empty() && !choice.change) {
     subject = observation(judgements, choice.case_name);
   }
-  if (subject) add_companions(*subject);
+  if (subject) add_control_and_workaround(*subject);
   return subject;
 }
 

@@ -1,8 +1,6 @@
 #include "bug/reproducer.hpp"
-#include "run/target.hpp"
 #include "support/file_io.hpp"
 #include "support/process.hpp"
-#include "support/text.hpp"
 
 namespace cumemlab {
 
@@ -13,8 +11,7 @@ std::string to_string(const verification& checked) {
                                              : "could not run";
 }
 
-verification verify(const reproducer& made, bool has_workaround, const installation& installed,
-                    const target_options& options) {
+verification verify(const reproducer& made, const installation& installed, const target_options& options) {
   target gpu;
   try {
     gpu = prepare_target(installed, options);
@@ -50,7 +47,7 @@ verification verify(const reproducer& made, bool has_workaround, const installat
   std::vector<std::string> command = made.run_command;
   checked.outcome = run(command);
   command.emplace_back("--workaround");
-  if (has_workaround) run(command);
+  if (made.has_workaround) run(command);
   return checked;
 }
 

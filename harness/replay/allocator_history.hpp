@@ -36,7 +36,6 @@ struct allocator_history {
   long long room = 0;                      // As its refusals show it; 0 if it had none.
   long long room_below = 0;                // Where that was a memory fraction of unknown size, a bound on it.
   bool room_is_card = false;
-  bool ends_in_failure = false;
   std::vector<std::pair<std::string, long long>> peak_lines;
 
   bool begins_late() const { return !segments.empty(); }

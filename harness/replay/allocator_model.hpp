@@ -8,6 +8,9 @@
 
 namespace cumemlab {
 
+using probe::chunk_bytes;
+using probe::operation;
+
 inline long long rounded_up(long long bytes, long long step) { return (bytes + step - 1) / step * step; }
 
 // Predicts what one allocator does with each step.
@@ -24,7 +27,7 @@ class allocator_model {
   // The largest piece of its memory that no block has.
   virtual long long largest_hole() const = 0;
   // Follows that request's refusal. It may try remedies, after which the model is of no more use.
-  virtual memory_finding explain_refusal(const probe::step& request, long long live, long long limit) = 0;
+  virtual memory_finding explain_refusal(const probe::step& request, long long limit) = 0;
 };
 
 // An empty one stands for CUDA's pool.

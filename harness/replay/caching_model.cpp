@@ -66,18 +66,18 @@ int caching_model::place_as_recorded(const recorded_step& block) {
 
 probe::step_result caching_model::take(const probe::step& next) {
   ++number_;
-  if (next.op == probe::operation::trim) release_all();
-  if (next.op > probe::operation::free) return {probe::no_offset, reserved_, used_};
+  if (next.op == operation::trim) release_all();
+  if (next.op > operation::free) return {probe::no_offset, reserved_, used_};
   blocks_.resize(std::max<std::size_t>(blocks_.size(), next.block + 1));
-  if (next.op == probe::operation::free) {
+  if (next.op == operation::free) {
     awaiting_.erase(next.block);
     free_block(next.block);
     return {std::exchange(blocks_[next.block].offset, probe::no_offset), reserved_, used_};
   }
   if (next.bytes == 0) return {probe::no_offset, reserved_, used_};
 
-  const recorded_step* told = recorded();
-  int place = told != nullptr && told->event == 0 ? place_as_recorded(*told) : none;
+  const recorded_step* original = recorded();
+  int place = original != nullptr && original->event == 0 ? place_as_recorded(*original) : none;
   if (place == none) place = allocate(next.stream, next.bytes);
   if (place == none) return {probe::no_offset, reserved_, used_};
   pieces_[place].state = state::live;
@@ -85,7 +85,7 @@ probe::step_result caching_model::take(const probe::step& next) {
   last_address_ = pieces_[place].address;
   if (first_address_ == 0) first_address_ = last_address_;
   blocks_[next.block] = {place, last_address_ - first_address_};
-  if (told != nullptr && told->let_go_after > 0) awaiting_[next.block] = told->let_go_after;
+  if (original != nullptr && original->let_go_after > 0) awaiting_[next.block] = original->let_go_after;
   return {last_address_ - first_address_, reserved_, used_};
 }
 
@@ -141,8 +141,9 @@ int caching_model::grow(int list, long long bytes) {
   const bool is_expandable = setup_.settings.expandable;
   // A fraction is held against the whole segment, even where only a few pages are lacking.
   if (reserved_ + segment > limit_ && !(is_expandable && setup_.limit_is_card)) return none;
-  const recorded_step* told = setup_.has_recorded_layout ? recorded() : nullptr;
-  const long long address = told != nullptr && (is_expandable || told->extent == segment) ? told->segment : 0;
+  const recorded_step* original = setup_.has_recorded_layout ? recorded() : nullptr;
+  const long long address =
+      original != nullptr && (is_expandable || original->extent == segment) ? original->segment : 0;
   if (is_expandable) make_range(list, address);
   if (is_expandable) return map_pages(list, bytes);
   add_reserved(segment);
@@ -251,8 +252,7 @@ long long caching_model::largest_hole() const {
   return largest;
 }
 
-memory_finding caching_model::explain_refusal(const probe::step& request, long long /*live*/,
-                                              long long limit) {
+memory_finding caching_model::explain_refusal(const probe::step& request, long long limit) {
   look seen;
   for (int list = 0; list < std::ssize(lists_); ++list) {
     std::int64_t& idle = is_private(list)             ? seen.cache.private_pools

@@ -32,7 +32,7 @@ class caching_model final : public allocator_model {
   long long high_water() const override { return high_water_; }
   long long pending() const override { return 0; }
   long long largest_hole() const override;
-  memory_finding explain_refusal(const probe::step& request, long long live, long long limit) override;
+  memory_finding explain_refusal(const probe::step& request, long long limit) override;
 
   long long retries() const { return retries_; }
   // Of the last block, where the recording would have it.
@@ -52,10 +52,7 @@ class caching_model final : public allocator_model {
   struct free_key {
     long long bytes, rank, address;
     int piece;
-    bool operator<(const free_key& other) const {
-      return std::tie(bytes, rank, address, piece) <
-             std::tie(other.bytes, other.rank, other.address, other.piece);
-    }
+    auto operator<=>(const free_key&) const = default;
   };
   // One stream's small or large blocks.
   struct free_list {

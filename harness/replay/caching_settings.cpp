@@ -9,14 +9,6 @@
 namespace cumemlab {
 namespace {
 
-const std::vector<std::string> modelled_settings{"backend",
-                                                 "expandable_segments",
-                                                 "garbage_collection_threshold",
-                                                 "large_segment_size_mb",
-                                                 "max_non_split_rounding_mb",
-                                                 "max_split_size_mb",
-                                                 "roundup_power2_divisions"};
-
 template <typename Number>
 Number setting_number(const std::string& key, const std::string& text, Number least, Number most) {
   Number number{};
@@ -63,26 +55,20 @@ void read_setting(caching_settings& into, const std::string& key, const std::str
           fmt::format("PyTorch takes {} or {} for {}, in just that letter case", first, second, key));
     return text == second;
   };
-  if (key == "backend") {
-    into.is_pool = is_second("native", "cudaMallocAsync");
-  } else if (key == "expandable_segments") {
-    into.expandable = is_second("False", "True");
-  } else if (key == "max_split_size_mb") {
-    into.max_split = mebibytes(20);
-  } else if (key == "max_non_split_rounding_mb") {
-    into.max_waste = mebibytes(20);
-  } else if (key == "large_segment_size_mb") {
-    into.large_segment = mebibytes(11);
-  } else if (key == "garbage_collection_threshold") {
-    into.collection_threshold = setting_number(key, text, 0.001, 0.999);
-  } else if (key == "roundup_power2_divisions") {
-    read_divisions(into, key, text);
-  } else if (key == "per_process_memory_fraction") {
+  const std::map<std::string, std::function<void()>> readers{
+      {"backend", [&] { into.is_pool = is_second("native", "cudaMallocAsync"); }},
+      {"expandable_segments", [&] { into.expandable = is_second("False", "True"); }},
+      {"garbage_collection_threshold",
+       [&] { into.collection_threshold = setting_number(key, text, 0.001, 0.999); }},
+      {"large_segment_size_mb", [&] { into.large_segment = mebibytes(11); }},
+      {"max_non_split_rounding_mb", [&] { into.max_waste = mebibytes(20); }},
+      {"max_split_size_mb", [&] { into.max_split = mebibytes(20); }},
+      {"roundup_power2_divisions", [&] { read_divisions(into, key, text); }}};
+  if (readers.contains(key)) return readers.at(key)();
+  if (key == "per_process_memory_fraction")
     throw input_error(key + " is not modelled, as a snapshot lacks the card's size; give --limit");
-  } else {
-    throw input_error(
-        fmt::format("the setting \"{}\" is not modelled; {}", key, suggestion(key, modelled_settings)));
-  }
+  const auto modelled = transformed(readers, [](const auto& each) { return each.first; });
+  throw input_error(fmt::format("the setting \"{}\" is not modelled; {}", key, suggestion(key, modelled)));
 }
 
 }  // namespace

@@ -65,10 +65,7 @@ long long smallest_limit(const scenario& played) {
   return enough;
 }
 
-}  // namespace
-
-std::string amount_text(long long bytes) { return bytes < 1024 ? format_size(bytes) : rounded_size(bytes); }
-
+// For a pool in which synchronizing has been tried.
 memory_finding pool_finding(long long request, long long live, long long limit, long long pending,
                             bool sync_helps) {
   return find_causes(
@@ -78,7 +75,12 @@ memory_finding pool_finding(long long request, long long live, long long limit, 
       .front();
 }
 
-memory_finding pool_model::explain_refusal(const probe::step& request, long long live, long long limit) {
+}  // namespace
+
+std::string amount_text(long long bytes) { return bytes < 1024 ? format_size(bytes) : rounded_size(bytes); }
+
+memory_finding pool_model::explain_refusal(const probe::step& request, long long limit) {
+  const long long live = used_;
   const long long was_pending = pending();
   take({operation::sync, probe::every_stream});
   return pool_finding(request.bytes, live, limit, was_pending, !probe::is_refused(request, take(request)));
@@ -86,17 +88,11 @@ memory_finding pool_model::explain_refusal(const probe::step& request, long long
 
 diagnosis diagnose(const scenario& played, const refusal& failure, const variant_player& play,
                    const advice_book& findings) {
-  pool_model model(played.pool);
-  long long seen = 0;
-  played.for_each([&](const scenario_step& next) {
-    if (++seen >= failure.number) return false;
-    model.take(next);
-    return true;
-  });
+  const std::unique_ptr<allocator_model> model = model_after(played, failure.number - 1);
   diagnosis found{.failure = failure,
                   .limit = played.pool.limit,
-                  .pending = model.pending(),
-                  .largest_hole = model.largest_hole()};
+                  .pending = model->pending(),
+                  .largest_hole = model->largest_hole()};
   for (const remedy_kind kind : {remedy_kind::synchronize, remedy_kind::reserve, remedy_kind::trim})
     found.remedies.push_back(try_remedy(played, kind, failure.number, play));
   const memory_finding cause =
@@ -109,8 +105,7 @@ diagnosis diagnose(const scenario& played, const refusal& failure, const variant
 
   found.smallest_limit = smallest_limit(played);
   const playback confirmed = play(with_limit(played, found.smallest_limit));
-  found.smallest_limit_basis =
-      confirmed.gpu != nullptr && summarize(confirmed).failures == 0 ? "measured" : "predicted";
+  if (confirmed.gpu != nullptr && summarize(confirmed).failures == 0) found.smallest_limit_basis = "measured";
   return found;
 }
 

@@ -9,10 +9,6 @@ namespace cumemlab {
 
 std::string amount_text(long long bytes);
 
-// By the one diagnosis, for a pool in which synchronizing has been tried.
-memory_finding pool_finding(long long request, long long live, long long limit, long long pending,
-                            bool sync_helps);
-
 CUMEMLAB_NAMED_ENUM(remedy_kind, synchronize, reserve, trim)
 
 struct remedy_trial {
@@ -30,7 +26,7 @@ struct diagnosis {
   long long largest_hole = 0;
   std::vector<remedy_trial> remedies;
   long long smallest_limit = 0;  // At which every allocation succeeds; 0 if there is none.
-  std::string smallest_limit_basis;
+  std::string smallest_limit_basis = "predicted";
   advice_words advice;
 };
 

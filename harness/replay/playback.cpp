@@ -33,14 +33,17 @@ playback predict(const scenario& played) {
   }};
 }
 
-long long memory_needed(const scenario& played) {
-  const std::unique_ptr<allocator_model> model = make_model(played.model, played.pool);
+std::unique_ptr<allocator_model> model_after(const scenario& played, long long steps) {
+  std::unique_ptr<allocator_model> model = make_model(played.model, played.pool);
   played.for_each([&](const scenario_step& next) {
+    if (steps-- == 0) return false;
     model->take(next);
     return true;
   });
-  return model->high_water();
+  return model;
 }
+
+long long memory_needed(const scenario& played) { return model_after(played, LLONG_MAX)->high_water(); }
 
 playback measure(const scenario& played, const installation& installed, const target& gpu,
                  long long allowed) {
@@ -96,7 +99,8 @@ playback_summary summarize(const playback& played, bool stop_at_failure) {
   long long reserved = 0;
   played.for_each([&](long long number, const scenario_step& taken, const probe::step_result& result) {
     if (probe::is_refused(taken, result) && ++summary.failures == 1)
-      summary.first_failure = {number, taken.line, std::string(taken.name), taken.bytes, live, reserved};
+      summary.first_failure = {number, taken.line, std::string(taken.name), taken.stream, taken.bytes,
+                               live,   reserved};
     if (result.offset != probe::no_offset) live += taken.op == operation::alloc ? taken.bytes : -taken.bytes;
     reserved = result.reserved;
     summary.steps = number;

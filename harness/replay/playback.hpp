@@ -22,6 +22,7 @@ struct playback {
 
 playback predict(const scenario& played);
 
+std::unique_ptr<allocator_model> model_after(const scenario& played, long long steps);
 // The most memory that the pool is predicted to take.
 long long memory_needed(const scenario& played);
 
@@ -32,6 +33,7 @@ struct refusal {
   long long number = 0;
   long long line = 0;
   std::string name;
+  int stream = 0;
   long long bytes = 0;
   long long live = 0;  // Just before it, as is `reserved`.
   long long reserved = 0;

@@ -27,7 +27,6 @@ pool_model::pool_model(const probe::pool_settings& settings)
 }
 
 probe::step_result pool_model::take(const probe::step& next) {
-  using probe::operation;
   ++number_;
   streams_.resize(std::max<int>({static_cast<int>(streams_.size()), next.stream + 1, next.awaited + 1}));
   blocks_.resize(std::max<std::size_t>(blocks_.size(), next.block + 1));
@@ -64,7 +63,6 @@ probe::step_result pool_model::take(const probe::step& next) {
 
 // As the player does: a stream that the pool has made wait for another is let go with all the rest.
 void pool_model::run_until(const probe::step& next) {
-  using probe::operation;
   const std::vector<int> opened = declared_.take(next, number_);
   if (next.op != operation::sync && next.op != operation::finish) return void(actual_.take(next, number_));
   actual_.behind.resize(declared_.behind.size());

@@ -7,9 +7,6 @@
 
 namespace cumemlab {
 
-// A pool takes and returns memory in these.
-using probe::chunk_bytes;
-
 // Predicts what CUDA's pool does with each step. docs/replay.md gives the rules, which were fitted to
 // measurements: NVIDIA documents none of them.
 class pool_model final : public allocator_model {
@@ -21,7 +18,7 @@ class pool_model final : public allocator_model {
   long long high_water() const override { return high_water_; }
   long long pending() const override;
   long long largest_hole() const override;
-  memory_finding explain_refusal(const probe::step& request, long long live, long long limit) override;
+  memory_finding explain_refusal(const probe::step& request, long long limit) override;
 
  private:
   struct block {

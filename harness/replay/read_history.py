@@ -25,9 +25,7 @@ from read_snapshot import (
     entries,
     main,
     number,
-    open_history,
     reserve_facts,
-    rows_of,
     segment_for,
 )
 
@@ -160,7 +158,6 @@ class Lanes:
 def segments_at_start(history: History) -> list[tuple[int, int, int]]:
     """Each with its address, size and stream. An address was held if the first event there released it."""
     edges: Counter[tuple[int, int]] = Counter()
-    cuts = set()
     changes = [(each, "address", "total_size", 1) for each in history.segments]
     changes += [
         (each, "addr", "size", -RESERVE_CHANGES[each["action"]])
@@ -174,11 +171,10 @@ def segments_at_start(history: History) -> list[tuple[int, int, int]]:
         if each.get("is_expandable") or each.get("action") in ("segment_map", "segment_unmap"):
             edges[stream, address] += sign
             edges[stream, address + size] -= sign
-            cuts |= {(stream, address), (stream, address + size)}
         else:
             whole[address, size, stream] += sign
     found, depth = [each for each in +whole if each[1] > 0], 0
-    for (stream, address), (_, end) in pairwise(sorted(cuts)):
+    for (stream, address), (_, end) in pairwise(sorted(edges)):
         depth += edges[stream, address]
         found += [(address, end - address, stream)] if depth > 0 else []
     return sorted(found)
@@ -212,12 +208,10 @@ def describe_segments(
     ]
 
 
-def blocks_at_start(
-    history: History, rows: list[Any], start: list[tuple[int, int, int]], is_expandable: bool
-) -> list[Entry]:
+def blocks_at_start(history: History, start: list[tuple[int, int, int]], is_expandable: bool) -> list[Entry]:
     """In order of address. A freed block's own size is not recorded, but a rest of 1 MiB is never cut off."""
     first: dict[int, Any] = {}
-    for row in rows:
+    for row in history.rows:
         first.setdefault(row[1], row)
     blocks = {
         address: {"requested_size": size, "stream": stream, "frames": history.trace[count - 1].get("frames")}
@@ -305,15 +299,13 @@ class Steps:
         return [{"site": site, "bytes": size} for site, size in sizes.most_common(4) if site and size][:3]
 
 
-def convert(source: Path, opener: str, output: Path, wanted: int) -> Entry:
-    history = open_history(source, opener, wanted)
+def convert(history: History, output: Path) -> Entry:
     trace, conf = history.trace, conf_of(history)
-    rows = list(rows_of(trace))
     facts = reserve_facts(trace, history.segments)
     start, lanes, steps = segments_at_start(history), Lanes(history), Steps()
     room = room_of(trace, sum(size for _, size, _ in start))
     segments = describe_segments(history, start, lanes, "expandable" in conf)
-    for each in blocks_at_start(history, rows, start, "expandable" in conf):
+    for each in blocks_at_start(history, start, "expandable" in conf):
         lane = lanes.of(each["stream"], each["address"])
         steps.allocate(
             lane, each["requested_size"], 0, each["address"], (0, each["size"]), each.get("frames")
@@ -322,7 +314,7 @@ def convert(source: Path, opener: str, output: Path, wanted: int) -> Entry:
     completes = any(each["action"] == "free_completed" for each in trace)
     by_event = {
         row[4]: row
-        for row in rows
+        for row in history.rows
         if row[0] != "free" or not completes or trace[row[4] - 1]["action"] != "free_requested"
     }
     trims, made = set(room.trims), (0, 0)
@@ -345,9 +337,8 @@ def convert(source: Path, opener: str, output: Path, wanted: int) -> Entry:
     with output.open("wb") as file:
         steps.rows.tofile(file)
 
-    notes = history.notes
     if room.survived:
-        notes.append(f"The program got past {room.survived} of its failures, which are left out.")
+        history.notes.append(f"The program got past {room.survived} of its failures, which are left out.")
     known: Any = history.snapshot.get("cumemlab_limit")
     limit = (
         known
@@ -355,8 +346,6 @@ def convert(source: Path, opener: str, output: Path, wanted: int) -> Entry:
         else 0
     )
     return {
-        "device": history.device,
-        "notes": notes,
         **facts,
         "conf": conf,
         "segments": segments,

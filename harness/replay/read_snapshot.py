@@ -168,6 +168,7 @@ class History(NamedTuple):
     trace: list[Entry]
     segments: list[Entry]
     notes: list[str]
+    rows: list[Row]
 
 
 def open_history(source: Path, opener: str, wanted: int) -> History:
@@ -191,12 +192,11 @@ def open_history(source: Path, opener: str, wanted: int) -> History:
         notes.append(f"This is device {device}; --device picks another of its devices: {str(others)[1:-1]}.")
     if len(trace) <= 1:
         notes.append("It has no history, only what was live at the end: record with a larger max_entries.")
-    return History(snapshot, device, trace, segments, notes)
+    return History(snapshot, device, trace, segments, notes, list(rows_of(trace)))
 
 
-def convert(source: Path, opener: str, log: Path, wanted: int) -> Entry:
-    _, device, trace, segments, notes = open_history(source, opener, wanted)
-    rows = list(rows_of(trace))
+def convert(history: History, log: Path) -> Entry:
+    _, _, trace, segments, notes, rows = history
     mentioned = {row[1] for row in rows}
     untouched = {row[1]: row for row in live_at_end(segments) if row[1] not in mentioned}
     with log.open("w") as file:
@@ -205,12 +205,14 @@ def convert(source: Path, opener: str, log: Path, wanted: int) -> Entry:
 
     if untouched and len(trace) > 1:
         notes.append(f"Allocated first, as they were live throughout: {len(untouched)} of its blocks.")
-    return {"device": device, "notes": notes, **reserve_facts(trace, segments)}
+    return reserve_facts(trace, segments)
 
 
-def main(converter: Callable[[Path, str, Path, int], Entry]) -> None:
+def main(converter: Callable[[History, Path], Entry]) -> None:
     try:
-        print(json.dumps(converter(Path(sys.argv[1]), sys.argv[2], Path(sys.argv[3]), int(sys.argv[4]))))
+        history = open_history(Path(sys.argv[1]), sys.argv[2], int(sys.argv[4]))
+        facts = converter(history, Path(sys.argv[3]))
+        print(json.dumps({"device": history.device, "notes": history.notes, **facts}))
     except BadSnapshot as error:
         print(error, file=sys.stderr)
         sys.exit(EXIT_BAD_INPUT)

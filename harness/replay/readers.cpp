@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "corpus/value.hpp"
+#include "replay/caching_settings.hpp"
 #include "support/file_io.hpp"
 #include "support/input_file.hpp"
 #include "support/json_reader.hpp"
@@ -69,6 +70,39 @@ fs::path lasting_path(const fs::path& file, input_file& content, const fs::path&
 
 bool is_pickle(const input_file& content) { return content.start().starts_with('\x80'); }
 
+// From what read_history.py has written and printed.
+replay_input read_allocator_history(const fs::path& steps, const json_node& facts, const std::string& file) {
+  const auto history = std::make_shared<allocator_history>();
+  replay_input input{.first_refused_line = facts["failure"].whole_number(), .history = history};
+  history->conf = facts["conf"].text();
+  parsed_at(file + ": in its own settings", history->conf, parse_caching_settings);
+  for (const json_node& each : facts.items_of("segments"))
+    history->segments.push_back({each["stream"].whole_number(), each["address"].whole_number(),
+                                 each["bytes"].whole_number(), each["base"].whole_number(),
+                                 each.flag("is_small")});
+  for (const json_node& each : facts.items_of("peak_lines"))
+    history->peak_lines.emplace_back(each["site"].text(), each["bytes"].whole_number());
+  for (const json_node& each : facts.items_of("streams")) {
+    input.scenario.streams.push_back(each["name"].text());
+    history->is_private.push_back(each.flag("is_private"));
+  }
+  history->room = facts["room"].whole_number();
+  history->room_below = facts["room_below"].whole_number();
+  history->room_is_card = facts.flag("room_is_card");
+
+  history->steps.resize(fs::file_size(steps) / sizeof(recorded_step));
+  std::ifstream(steps, std::ios::binary)
+      .read(reinterpret_cast<char*>(history->steps.data()),
+            static_cast<std::streamsize>(history->steps.size() * sizeof(recorded_step)));
+  if (history->steps.empty()) throw input_error(file + ": it has no allocation to replay");
+  input.scenario.for_each = [history](const step_sink& sink) {
+    for (const recorded_step& each : history->steps) {
+      if (!sink({each.step(), each.event})) return;
+    }
+  };
+  return input;
+}
+
 replay_input read_snapshot(const installation& installed, const python_input& file, const fs::path& scratch,
                            int device, bool for_pytorch) {
   const fs::path log = scratch / "steps";
@@ -78,10 +112,10 @@ replay_input read_snapshot(const installation& installed, const python_input& fi
       {.arguments = {file.python, "-I", "-B", script, file.path, file.opener, log, std::to_string(device)},
        .time_limit = std::chrono::minutes(20)});
   file.require_success(outcome);
+  const json_node facts = json_node::parse(outcome.output, file.name);
   std::ifstream rows(log);
   replay_input input =
-      for_pytorch ? read_allocator_history(log, outcome.output, file.name) : read_rmm_log(rows, file.name);
-  const json_node facts = json_node::parse(outcome.output, file.name);
+      for_pytorch ? read_allocator_history(log, facts, file.name) : read_rmm_log(rows, file.name);
   input.kind = input_kind::pytorch_snapshot;
   input.pytorch = {facts["device"].whole_number(), facts["peak_reserved"].whole_number(),
                    facts["room_at_failure"].whole_number()};

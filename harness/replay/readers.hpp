@@ -32,9 +32,6 @@ struct replay_input {
 replay_input read_typed_scenario(std::istream& text, const std::string& file);
 replay_input read_rmm_log(std::istream& text, const std::string& file);
 
-// From what read_history.py has written and printed.
-replay_input read_allocator_history(const fs::path& steps, const std::string& facts, const std::string& file);
-
 // Whether the line names the columns of RMM's log.
 bool is_rmm_header(std::string_view line);
 

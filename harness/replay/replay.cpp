@@ -18,7 +18,6 @@ replay_answer answer_for(const scenario& played, pace pace, const replay_setup& 
   for (const target& gpu : setup.targets)
     answer.runs.push_back({measure(played, setup.installed, gpu, setup.allowed)});
   if (setup.targets.empty()) answer.runs.push_back({predict(played)});
-  for (replay_run& each : answer.runs) each.summary = summarize(each.playback);
   const auto failing =
       std::ranges::find_if(answer.runs, [](const replay_run& each) { return each.summary.failures > 0; });
   if (failing != answer.runs.end()) answer.leading = failing - answer.runs.begin();

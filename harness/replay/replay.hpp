@@ -11,7 +11,7 @@ CUMEMLAB_NAMED_ENUM(pace, idle, busy)
 // One driver's playing of a scenario, or the model's.
 struct replay_run {
   cumemlab::playback playback;
-  playback_summary summary;
+  playback_summary summary = summarize(playback);
   std::optional<disagreement> from_prediction;  // The prediction comes first in it.
   std::optional<disagreement> from_first_driver;
 };
@@ -62,7 +62,8 @@ table remedy_table(const diagnosis& found);
 
 document replay_document(const replay_outcome& outcome);
 void print_replay_csv(const replay_answer& answer);
-std::string replay_json(const replay_outcome& outcome);
+// With a `conf`, the pool stands for PyTorch's backend:cudaMallocAsync.
+std::string replay_json(const replay_outcome& outcome, const std::string& conf = "");
 
 constexpr const char* pool_figure = "pool.png";
 // Writes it, and the same as SVG. Throws drawing_unavailable.

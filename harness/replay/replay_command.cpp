@@ -1,6 +1,5 @@
 #include "probe/walks.hpp"
 #include "replay/shrunk_report.hpp"
-#include "replay/what_if.hpp"
 #include "support/console.hpp"
 #include "support/file_io.hpp"
 #include "support/output_format.hpp"
@@ -27,14 +26,16 @@ struct replay_options {
   bool overwrite = false;
 };
 
-void check_options(const replay_options& options, const std::vector<std::string>& shrunk) {
+void check_options(const replay_options& options, bool for_pytorch) {
   if (options.file.empty() == (options.seed == 0))
     throw input_error("replay takes one FILE (a scenario, a PyTorch snapshot or RMM's log), or --seed");
   if (options.model && !options.shrink && !options.drivers.empty())
     throw input_error("--model plays nothing under a driver; leave out one of --model and --driver");
-  for (const std::string& name : shrunk) {
+  for (const std::string& name : for_pytorch ? shrunk_script_files : shrunk_files) {
     if (options.shrink && !options.overwrite) refuse_to_replace(options.output / name);
   }
+  if (for_pytorch && (!options.drivers.empty() || options.pace != "idle"))
+    throw input_error("--allocator pytorch is a prediction, to which --driver and --pace do not apply");
 }
 
 replay_input input_for(const installation& installed, const replay_options& options, bool for_pytorch) {
@@ -98,16 +99,8 @@ void tell_folder(const document& said, output_format format) {
   print(said);
 }
 
-long long limit_of(const replay_options& options) {
-  return options.limit.empty() ? 0 : parsed_at("--limit", options.limit, parse_limit);
-}
-
-exit_code replay_for_pytorch(const installation& installed, const replay_options& options) {
-  check_options(options, shrunk_script_files);
-  if (!options.drivers.empty() || options.pace != "idle")
-    throw input_error("--allocator pytorch is a prediction, to which --driver and --pace do not apply");
-  const long long limit = limit_of(options);
-  const replay_input input = input_for(installed, options, true);
+exit_code replay_for_pytorch(const installation& installed, const replay_options& options,
+                             const replay_input& input, long long limit) {
   if (!options.output.empty()) prepare_folder(options.output);
   const what_if found = predict_pytorch(input, options.conf, limit, options.format == output_format::csv,
                                         load_advice_book(installed));
@@ -123,11 +116,8 @@ exit_code replay_for_pytorch(const installation& installed, const replay_options
   return found.limit > 0 && found.lacks_history() ? exit_not_measured : exit_unchanged;
 }
 
-exit_code replay_on_pool(const installation& installed, const replay_options& options) {
-  check_options(options, shrunk_files);
-  const pace asked = parsed_at("--pace", options.pace, parse_enum<pace>);
-  const long long limit = limit_of(options);
-  replay_input input = input_for(installed, options, false);
+exit_code replay_on_pool(const installation& installed, const replay_options& options, replay_input input,
+                         long long limit, pace asked) {
   if (!options.conf.empty() && input.pytorch) input.scenario.pool.limit = input.pytorch->room_at_failure;
   if (limit != 0) input.scenario.pool.limit = limit;
   const scenario played = at_pace(input.scenario, asked);
@@ -157,11 +147,9 @@ exit_code replay_on_pool(const installation& installed, const replay_options& op
   }
   lock.reset();
 
-  const auto as_json = [&] {
-    print(options.conf.empty() ? replay_json(outcome) : pool_backend_json(outcome, options.conf));
-  };
   print_as(options.format,
-           {[&] { return replay_document(outcome); }, as_json, [&] { print_replay_csv(outcome.asked); }});
+           {[&] { return replay_document(outcome); }, [&] { print(replay_json(outcome, options.conf)); },
+            [&] { print_replay_csv(outcome.asked); }});
   if (is_csv) {
     for (const std::string& note : input.notes) tell(note);
     if (const std::string doubt = doubt_about(played); options.model && !doubt.empty()) tell(doubt);
@@ -178,14 +166,18 @@ exit_code replay_on_pool(const installation& installed, const replay_options& op
 }
 
 exit_code replay(const installation& installed, replay_options options) {
-  if (parsed_at("--allocator", options.allocator, parse_enum<allocator_kind>) == allocator_kind::pool) {
-    if (!options.conf.empty()) throw input_error("--conf is for --allocator pytorch");
-    return replay_on_pool(installed, options);
-  }
-  options.model = true;
-  const bool is_pool = parsed_at("--conf", options.conf, parse_caching_settings).is_pool;
+  const bool is_pytorch =
+      parsed_at("--allocator", options.allocator, parse_enum<allocator_kind>) == allocator_kind::pytorch;
+  if (!is_pytorch && !options.conf.empty()) throw input_error("--conf is for --allocator pytorch");
+  const bool is_caching = is_pytorch && !parsed_at("--conf", options.conf, parse_caching_settings).is_pool;
+  options.model = options.model || is_pytorch;
   if (!options.conf.empty()) options.conf = plain_conf(options.conf);
-  return is_pool ? replay_on_pool(installed, options) : replay_for_pytorch(installed, options);
+  check_options(options, is_caching);
+  const pace asked = parsed_at("--pace", options.pace, parse_enum<pace>);
+  const long long limit = options.limit.empty() ? 0 : parsed_at("--limit", options.limit, parse_limit);
+  const replay_input input = input_for(installed, options, is_caching);
+  return is_caching ? replay_for_pytorch(installed, options, input, limit)
+                    : replay_on_pool(installed, options, input, limit, asked);
 }
 
 }  // namespace

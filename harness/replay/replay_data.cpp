@@ -57,7 +57,7 @@ json answer_json(const replay_answer& answer) {
 
 }  // namespace
 
-std::string replay_json(const replay_outcome& outcome) {
+std::string replay_json(const replay_outcome& outcome, const std::string& conf) {
   json whole{{"file", outcome.file}, {"kind", to_string(outcome.input.kind)}};
   whole.update(answer_json(outcome.asked));
   whole["other_pace"] = outcome.other ? answer_json(*outcome.other) : json();
@@ -68,6 +68,9 @@ std::string replay_json(const replay_outcome& outcome) {
   whole["notes"] = outcome.input.notes;
   if (const std::string doubt = doubt_about(outcome.asked.scenario); !doubt.empty())
     whole["notes"].push_back(doubt);
+  // A pool does not retry, and no snapshot's addresses check it.
+  if (!conf.empty())
+    whole.update({{"allocator", "pytorch"}, {"conf", conf}, {"retries", 0}, {"agreement", nullptr}});
   return to_text(whole);
 }
 

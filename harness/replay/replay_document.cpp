@@ -42,7 +42,6 @@ void add_lead(document& content, const replay_outcome& outcome) {
   content.emplace_back(heading{2, title});
 
   table lines;
-
   if (asked.diagnosis) {
     lines.add("Cause", asked.diagnosis->advice.cause);
     lines.add("What to do", advice_sentence(*asked.diagnosis));
@@ -101,7 +100,6 @@ void add_failure(document& content, const replay_answer& answer) {
 }
 
 void add_paces(document& content, const replay_outcome& outcome) {
-  content.emplace_back(heading{2, "What CUDA's pool would do with these requests"});
   table paces{{"", "Peak live", "Peak reserved", "Outcome", "How known"}};
   for (const replay_answer* each : {&outcome.asked, &*outcome.other}) {
     const playback_summary& summary = each->lead().summary;
@@ -121,7 +119,7 @@ void add_paces(document& content, const replay_outcome& outcome) {
          {refused > 0 ? fmt::format("out of memory at event {}", refused) : "no failure recorded"},
          {"the snapshot"}});
   }
-  content.emplace_back(paces);
+  add_section(content, {2, "What CUDA's pool would do with these requests"}, paces);
   content.emplace_back(
       paragraph{"A trace does not say when the GPU was busy, so there are two answers. Neither is what the "
                 "program's own allocator did."});
@@ -143,8 +141,7 @@ void add_runs(document& content, const replay_answer& answer, const std::string&
            : fmt::format("Driver {}: prediction and measurement agree at all {}.", driver,
                          counted(each.summary.steps, "step")));
   }
-  content.emplace_back(heading{2, "Against the model" + suffix});
-  content.emplace_back(bullets{lines});
+  add_section(content, {2, "Against the model" + suffix}, lines);
 }
 
 }  // namespace

@@ -47,10 +47,7 @@ std::optional<log_columns> columns_of(std::string_view line) {
   return std::nullopt;
 }
 
-std::string handle_text(unsigned long long handle) {
-  std::array<char, 18> text{'0', 'x'};
-  return {text.data(), std::to_chars(text.data() + 2, text.end(), handle, 16).ptr};
-}
+std::string handle_text(unsigned long long handle) { return fmt::format("{:#x}", handle); }
 
 // The log's sizes are whole, so marks between threes are separators, and zeros after the last mark are a
 // spreadsheet's decimals.

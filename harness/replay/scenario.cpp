@@ -1,7 +1,5 @@
 #include "replay/scenario.hpp"
 
-#include <memory>
-
 #include "corpus/value.hpp"
 
 namespace cumemlab {

@@ -7,8 +7,6 @@
 
 namespace cumemlab {
 
-using probe::operation;
-
 inline const std::vector<std::string> operation_names{"alloc", "free",   "busy", "wait",
                                                       "sync",  "finish", "trim"};
 

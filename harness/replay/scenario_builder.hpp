@@ -18,7 +18,6 @@ class scenario_builder {
   scenario_builder();
 
   int stream(std::string_view name);
-  const std::vector<std::string>& streams() const { return streams_; }
   bool has_stream(std::string_view name) const { return stream_numbers_.contains(lowercase(name)); }
   bool is_live(std::string_view name) const { return live_.contains(lowercase(name)); }
   bool empty() const { return steps_ == 0; }

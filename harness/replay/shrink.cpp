@@ -35,7 +35,7 @@ std::optional<ending> ending_of(const shrunk_scenario& shrunk) {
   }
   const probe::step& request = shrunk.steps.back();
   const long long pending = model->pending();
-  return ending{model->explain_refusal(request, live, shrunk.pool.limit).cause, live, pending,
+  return ending{model->explain_refusal(request, shrunk.pool.limit).cause, live, pending,
                 shrunk.pool.limit - live - request.bytes};
 }
 

@@ -89,11 +89,11 @@ reproducer straight_line_reproducer(const shrunk_scenario& shrunk, const std::st
         writer.flags);
   }
 
-  reproducer made{"", {"nvcc", "-arch=all-major", "-o", "repro", "repro.cu"}};
+  reproducer made{has_workaround, {"nvcc", "-arch=all-major", "-o", "repro", "repro.cu"}};
   made.source = fmt::format(
       R"(// {title}
 // Build: {build}
-// Run:   ./repro{option}    Exits with 1 if it reproduced, 0 if it did not, and 2 if it could not run.
+// Run:   {usage}    Exits with {exits}.
 #include <cstdio>
 {sleep}
 #define CHECK(call) if (cudaError_t error = (call)) {{ \
@@ -116,7 +116,7 @@ int main({arguments}) {{
 }}
 )",
       fmt::arg("title", title), fmt::arg("build", joined(made.build_command, " ")),
-      fmt::arg("option", has_workaround ? " [--workaround]" : ""),
+      fmt::arg("usage", made.usage()), fmt::arg("exits", exit_meanings),
       fmt::arg("sleep", used.contains(operation::finish) ? "#include <unistd.h>\n" : ""),
       fmt::arg("gate", writer.flags > 0 ? gate_code : ""),
       fmt::arg("arguments", has_workaround ? "int argc, char**" : ""),

@@ -12,11 +12,6 @@ constexpr auto settings_to_try = std::to_array<const char*>(
      "max_split_size_mb:512", "max_split_size_mb:256", "max_split_size_mb:128", "max_split_size_mb:64",
      "max_split_size_mb:32", "roundup_power2_divisions:16", "roundup_power2_divisions:4"});
 
-struct one_run {
-  bool fits = true;
-  long long retries = 0, peak_reserved = 0;
-};
-
 class setting_trials {
  public:
   setting_trials(const replay_input& input, bool limit_is_card)
@@ -57,28 +52,23 @@ class setting_trials {
 
   setting_outcome outcome_of(const std::string& conf, long long limit, long long live_peak) const {
     const caching_settings settings = parse_caching_settings(conf);
-    setting_outcome outcome{conf, true};
-    outcome.lowest_peak_reserved = LLONG_MAX;
-    for (const tie_order order : orders_) {
-      const one_run run = play(settings, order, limit);
-      outcome.lowest_peak_reserved = std::min(outcome.lowest_peak_reserved, run.peak_reserved);
-      if (order != orders_[0] && std::tuple(!run.fits, run.peak_reserved, run.retries) <=
-                                     std::tuple(!outcome.fits, outcome.peak_reserved, outcome.retries))
-        continue;
-      std::tie(outcome.fits, outcome.retries, outcome.peak_reserved, outcome.order) =
-          std::tuple(run.fits, run.retries, run.peak_reserved, order);
-    }
+    const auto runs = transformed(orders_, [&](tie_order order) { return play(settings, order, limit); });
+    setting_outcome outcome = std::ranges::max(runs, {}, [](const setting_outcome& each) {
+      return std::tuple(!each.fits, each.peak_reserved, each.retries);
+    });
+    outcome.conf = conf;
+    outcome.lowest_peak_reserved = std::ranges::min(transformed(runs, &setting_outcome::peak_reserved));
     outcome.smallest_limit = smallest_limit(settings, outcome, limit, live_peak);
     return outcome;
   }
 
  private:
-  one_run play(const caching_settings& settings, tie_order order, long long limit) const {
+  setting_outcome play(const caching_settings& settings, tie_order order, long long limit) const {
     caching_model model(setup_for(settings, order), limit);
-    one_run run;
+    bool fits = true;
     input_.scenario.for_each(
-        [&](const scenario_step& next) { return run.fits = !probe::is_refused(next, model.take(next)); });
-    return {run.fits, model.retries(), model.high_water()};
+        [&](const scenario_step& next) { return fits = !probe::is_refused(next, model.take(next)); });
+    return {.fits = fits, .retries = model.retries(), .peak_reserved = model.high_water(), .order = order};
   }
 
   // By halving. A larger limit can still fail, since it puts off the retry that tidies the cache.
@@ -139,15 +129,10 @@ std::vector<std::string> confs_to_try(const std::string& own, const std::string&
 }
 
 diagnosis diagnose_pytorch(const scenario& played, const refusal& failure, const advice_book& findings) {
-  const std::unique_ptr<allocator_model> model = make_model(played.model, played.pool);
-  probe::step request;
-  long long seen = 0;
-  played.for_each([&](const scenario_step& next) {
-    model->take(request = next);
-    return ++seen < failure.number;
-  });
+  const std::unique_ptr<allocator_model> model = model_after(played, failure.number);
+  const probe::step request{operation::alloc, failure.stream, 0, 0, failure.bytes};
   diagnosis found{.failure = failure, .limit = played.pool.limit, .largest_hole = model->largest_hole()};
-  const memory_finding cause = model->explain_refusal(request, failure.live, found.limit);
+  const memory_finding cause = model->explain_refusal(request, found.limit);
   found.cause = cause.cause;
   found.advice =
       findings.words_for(to_string(cause.cause), {"replayed"},
@@ -200,14 +185,11 @@ what_if predict_pytorch(const replay_input& input, const std::string& conf, long
                      const probe::pool_settings& pool) {
     return std::make_unique<caching_model>(setup, pool.limit);
   };
-  replay_run& run = found.answer.runs.emplace_back(replay_run{predict(played)});
-  run.summary = summarize(run.playback);
+  const replay_run& run = found.answer.runs.emplace_back(replay_run{predict(played)});
   if (!run.summary.first_failure) return found;
   if (found.limit == 0) throw input_error("the requests add up to more than any allocator can address");
-  diagnosis& failure =
-      found.answer.diagnosis.emplace(diagnose_pytorch(played, *run.summary.first_failure, findings));
-  failure.smallest_limit = found.asked.smallest_limit;
-  failure.smallest_limit_basis = "predicted";
+  found.answer.diagnosis = diagnose_pytorch(played, *run.summary.first_failure, findings);
+  found.answer.diagnosis->smallest_limit = found.asked.smallest_limit;
   return found;
 }
 

@@ -41,11 +41,5 @@ what_if predict_pytorch(const replay_input& input, const std::string& conf, long
 
 document what_if_document(const what_if& found);
 std::string what_if_json(const std::string& file, const what_if& found);
-// For backend:cudaMallocAsync. A pool does not retry, and no snapshot's addresses check it.
-std::string pool_backend_json(const replay_outcome& outcome, const std::string& conf);
-
-inline const std::vector<std::string> shrunk_script_files{"shrunk.scenario", "repro.py"};
-// Writes those to `draft`, and returns what to tell the user once they are in `folder`.
-document write_shrunk_script(const what_if& found, const fs::path& draft, const fs::path& folder);
 
 }  // namespace cumemlab

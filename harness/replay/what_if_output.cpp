@@ -5,7 +5,7 @@ namespace cumemlab {
 namespace {
 
 bool ends_in_failure(const what_if& found) {
-  return found.input.history && found.input.history->ends_in_failure;
+  return found.input.history && found.input.first_refused_line > 0;
 }
 
 bool is_approximate(const what_if& found) {
@@ -14,7 +14,7 @@ bool is_approximate(const what_if& found) {
 }
 
 // A trace ends at its failure, so nothing is known of what would have followed.
-std::string fate_of(const what_if& found, const setting_outcome& outcome) {
+std::string outcome_words(const what_if& found, const setting_outcome& outcome) {
   if (!outcome.fits) return "runs out";
   return ends_in_failure(found) ? "survives this request" : "fits";
 }
@@ -26,7 +26,7 @@ std::string summary_of(const what_if& found, const setting_outcome& outcome) {
     return fmt::format(
         "runs out under {}{}", amount_text(found.limit),
         outcome.smallest_limit > 0 ? ", and needs " + amount_text(outcome.smallest_limit) : "");
-  return fmt::format("{} under {}, with {} to spare and {}", fate_of(found, outcome),
+  return fmt::format("{} under {}, with {} to spare and {}", outcome_words(found, outcome),
                      amount_text(found.limit), amount_text(found.limit - outcome.smallest_limit),
                      outcome.retries == 1 ? "1 retry" : fmt::format("{} retries", outcome.retries));
 }
@@ -126,7 +126,7 @@ table settings_table(const what_if& found) {
                          {std::to_string(each.retries)},
                          {each.smallest_limit > 0 ? amount_text(each.smallest_limit) : "none"}});
     if (found.limit != 0)
-      made.rows.back().push_back({fate_of(found, each), each.fits ? tone::good : tone::bad});
+      made.rows.back().push_back({outcome_words(found, each), each.fits ? tone::good : tone::bad});
   }
   return made;
 }
@@ -196,12 +196,6 @@ std::string what_if_json(const std::string& file, const what_if& found) {
                                  {"smallest_limit", known(each.smallest_limit)},
                                  {"fits", each.fits}});
   }
-  return to_text(whole);
-}
-
-std::string pool_backend_json(const replay_outcome& outcome, const std::string& conf) {
-  json whole = json::parse(replay_json(outcome));
-  whole.update({{"allocator", "pytorch"}, {"conf", conf}, {"retries", 0}, {"agreement", nullptr}});
   return to_text(whole);
 }
 
