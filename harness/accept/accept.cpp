@@ -35,7 +35,7 @@ figure as_figure(const result& result, const expectations& expected, const findi
 }
 
 // Judges afresh, because the results before this one may have changed the expectations.
-accepted_result fold_result(const result& result, expectations& expected) {
+accepted_result accept_result(const result& result, expectations& expected) {
   accepted_result accepted{&result};
   for (const finding& found : judge(result, expected).findings) {
     if (!is_conclusive(found.verdict)) continue;
@@ -43,7 +43,7 @@ accepted_result fold_result(const result& result, expectations& expected) {
     std::vector<figure>& figures = expected.figures[found.case_id][found.observed.name];
     const std::vector<figure> before = figures;
     const bool had_figure = find_figure(figures, result.environment).figure != nullptr;
-    fold_in(figures, result.environment, as_figure(result, expected, found));
+    update_figures(figures, result.environment, as_figure(result, expected, found));
     if (found.verdict == verdict::changed) {
       accepted.changed.push_back(found);
     } else if (figures != before) {
@@ -61,9 +61,8 @@ void accept_workloads(const std::vector<judgement>& judgements, const ceiling_te
     const result& each = *judged.result;
     if (!each.experiment.workload || status_of(each.experiment.cases.at(0)).first != run_status::completed)
       continue;
-    const std::vector<samples> all = samples_of(each.experiment.cases.at(0));
-    const samples* outcome = find_named(all, workload::outcome);
-    if (outcome != nullptr && std::ranges::all_of(outcome->values, workload::ended_well)) {
+    const std::vector<value> outcomes = samples_named(each.experiment.cases.at(0), workload::outcome).values;
+    if (!outcomes.empty() && std::ranges::all_of(outcomes, workload::ended_well)) {
       groups[{each.experiment.name, each.environment.gpu, each.environment.mig}].push_back(&each);
     } else {
       plan.left_out.push_back(each.path.string() +
@@ -117,7 +116,7 @@ acceptance plan_acceptance(const std::vector<judgement>& judgements, const ceili
   accept_workloads(judgements, terms, working, plan);
   for (const judgement& judged : judgements) {
     if (judged.result->experiment.workload) continue;
-    accepted_result accepted = fold_result(*judged.result, working.at(judged.result->experiment.name));
+    accepted_result accepted = accept_result(*judged.result, working.at(judged.result->experiment.name));
     plan.changes_behaviour =
         plan.changes_behaviour || std::ranges::any_of(accepted.changed, &finding::about_behaviour);
     if (accepted.added + accepted.confirmed + accepted.changed.size() > 0)

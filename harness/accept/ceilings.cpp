@@ -55,11 +55,8 @@ std::vector<ceiling_change> set_ceilings(expectations& expected, const std::vect
     std::string was = "none";
     if (old != figures.end()) {
       // It stays while the result is within its margin on either side.
-      const double margin = old->terms.tolerance ? as_number(old->terms.tolerance->value).value_or(0) : 0;
-      if (has_terms
-              ? *old == made
-              : std::abs(as_number(old->value.value).value_or(0) - static_cast<double>(highest)) <= margin)
-        continue;
+      const double distance = std::abs(number_or_zero(old->value.value) - static_cast<double>(highest));
+      if (has_terms ? *old == made : distance <= old->terms.margin()) continue;
       if (terms.reason.empty() && !old->terms.reason.empty()) made.terms.reason = old->terms.reason;
       was = to_string(old->as_condition(kind));
       figures.erase(old);

@@ -78,7 +78,7 @@ void join_neighbours(std::vector<figure>& figures) {
 
 }  // namespace
 
-void fold_in(std::vector<figure>& figures, const environment& environment, const figure& observed) {
+void update_figures(std::vector<figure>& figures, const environment& environment, const figure& observed) {
   std::vector<figure> updated;
   bool covered = false;
   bool reshaped = false;

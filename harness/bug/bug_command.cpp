@@ -42,7 +42,7 @@ std::vector<result> results_of(const std::string& experiment, const std::vector<
     for (const origin& file : origins_of(each)) {
       // Twins differ in their times, which only their files have. A pipe cannot be read again.
       results.push_back(fs::is_regular_file(file.path) ? load_results({file.path}).front() : each);
-      results.back().twins.clear();
+      results.back().duplicates.clear();
     }
   }
   if (results.empty()) {

@@ -28,17 +28,13 @@ std::string what_failed(const std::vector<judgement>& judgements, const peer_rev
   }
   if (!peers.dissents.empty()) parts.emplace_back("runs that differ from their peers");
   if (strict && !describe_gaps(peers.gaps).empty()) parts.emplace_back("incomplete runs");
-  if (strict && !idle_rules_in(judgements).empty()) parts.emplace_back("rules that can never apply");
+  if (strict && !unreachable_rules_in(judgements).empty()) parts.emplace_back("rules that can never apply");
   return parts.empty() ? "" : fmt::format("The check fails on {}; see below.", joined(parts, "; "));
 }
 
 document summary_of(const installation& installed, const expectations_by_name& expected,
                     const std::vector<judgement>& judgements, const peer_review& peers,
                     const check_view& view) {
-  document summary = check_document(judgements, peers, view);
-  const std::string lead = what_failed(judgements, peers, view.strict);
-  summary.insert(summary.begin(),
-                 lead.empty() ? std::get<paragraph>(summary.back()) : paragraph{lead, tone::bad});
   std::set<std::string> unrecorded;
   for (const judgement& judged : judgements) {
     if (count_verdicts(judged)[verdict::unrecorded] > 0) unrecorded.insert(judged.result->environment.gpu);
@@ -47,8 +43,12 @@ document summary_of(const installation& installed, const expectations_by_name& e
   for (const judgement& judged : judgements) {
     if (unrecorded.contains(judged.result->environment.gpu)) on_those.push_back(judged);
   }
-  if (!on_those.empty())
-    add_costs(summary, cost_tables(on_those, corpus_data(installed, expected), installed));
+  const expectations_by_name corpus =
+      on_those.empty() ? expectations_by_name{} : corpus_data(installed, expected);
+  document summary = check_document(judgements, peers, view, cost_tables(on_those, corpus, installed));
+  const std::string lead = what_failed(judgements, peers, view.strict);
+  summary.insert(summary.begin(),
+                 lead.empty() ? std::get<paragraph>(summary.back()) : paragraph{lead, tone::bad});
   return summary;
 }
 
@@ -63,7 +63,7 @@ exit_code check_results(const installation& installed, const check_options& opti
                     [&] { print_check_csv(judgements, peers); },
                     [&] { print_check_junit(judgements, peers, options.view.strict); }});
   if (!is_for_people(format)) {
-    for (const auto& lines : {describe_gaps(peers.gaps), idle_rules_in(judgements)}) {
+    for (const auto& lines : {describe_gaps(peers.gaps), unreachable_rules_in(judgements)}) {
       for (const std::string& warning : lines) tell("Warning: " + warning);
     }
   }

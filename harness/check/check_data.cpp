@@ -11,11 +11,11 @@
 namespace cumemlab {
 namespace {
 
-json as_json(const source& cited) {
+json source_json(const source& cited) {
   return {{"kind", to_string(cited.kind)}, {"title", cited.title}, {"url", cited.url}};
 }
 
-json as_json(const finding& found) {
+json finding_json(const finding& found) {
   const samples& seen = found.observed;
   return {{"case", found.case_id},
           {"reading", seen.name},
@@ -37,16 +37,16 @@ json evidence_json(const claim_evidence& each) {
           {"observed", to_string(each.observed.values, each.observed.unit)}};
 }
 
-json as_json(const claim_finding& found) {
+json claim_json(const claim_finding& found) {
   return {{"name", found.claim->name},
           {"says", found.claim->says},
           {"if_contradicted", found.claim->if_contradicted},
-          {"source", as_json(found.claim->source)},
+          {"source", source_json(found.claim->source)},
           {"status", to_string(found.status)},
           {"against", transformed(found.against, evidence_json)}};
 }
 
-json as_json(const reported_value& reported) {
+json reported_json(const reported_value& reported) {
   return {{"case", reported.case_name},
           {"reading", reported.reading},
           {"value", to_json(reported.value.value)},
@@ -54,12 +54,7 @@ json as_json(const reported_value& reported) {
           {"gpu", reported.gpu},
           {"driver", reported.driver},
           {"note", reported.note},
-          {"source", as_json(reported.source)}};
-}
-
-template <typename Item>
-json as_list(const std::vector<Item>& items) {
-  return transformed(items, [](const Item& item) { return as_json(item); });
+          {"source", source_json(reported.source)}};
 }
 
 junit_case as_junit_case(const result& result, const std::vector<const finding*>& findings, bool strict) {
@@ -120,17 +115,17 @@ json counts_json(const verdict_counts& counts) {
   return object;
 }
 
-std::vector<std::string> idle_rules_in(const std::vector<judgement>& judgements) {
+std::vector<std::string> unreachable_rules_in(const std::vector<judgement>& judgements) {
   std::vector<std::string> all;
   for (const judgement& judged : judgements)
-    all.insert(all.end(), judged.idle_rules.begin(), judged.idle_rules.end());
+    all.insert(all.end(), judged.unreachable_rules.begin(), judged.unreachable_rules.end());
   return all;
 }
 
 exit_code exit_code_for(const std::vector<judgement>& judgements, const peer_review& peers, bool strict) {
   if (strict && !describe_gaps(peers.gaps).empty()) return exit_not_measured;
   return std::max({exit_code_for(count_verdicts(judgements), strict), exit_code_for(peers.dissents),
-                   strict && !idle_rules_in(judgements).empty() ? exit_changed : exit_unchanged});
+                   strict && !unreachable_rules_in(judgements).empty() ? exit_changed : exit_unchanged});
 }
 
 json result_json(const judgement& judged) {
@@ -145,9 +140,9 @@ json result_json(const judgement& judged) {
           {"counts", counts_json(counts)},
           {"notes", judged.notes},
           {"repeat", repeat_command(each, "")},
-          {"readings", as_list(judged.findings)},
-          {"claims", as_list(judged.claims)},
-          {"reported", as_list(judged.expectations->reported)}};
+          {"readings", transformed(judged.findings, finding_json)},
+          {"claims", transformed(judged.claims, claim_json)},
+          {"reported", transformed(judged.expectations->reported, reported_json)}};
 }
 
 // A fleet's JSON would not fit in memory, so the results are printed one by one in place of a null.
@@ -158,7 +153,7 @@ void print_check_json(const std::vector<judgement>& judgements, const peer_revie
                {"counts", counts_json(counts)},
                {"dissents", dissents_json(peers.dissents)},
                {"gaps", describe_gaps(peers.gaps)},
-               {"warnings", idle_rules_in(judgements)},
+               {"warnings", unreachable_rules_in(judgements)},
                {"results", json::array({nullptr})}});
   const std::size_t gap = frame.rfind("null");
   print(frame.substr(0, gap));
@@ -218,7 +213,7 @@ void print_check_junit(const std::vector<judgement>& judgements, const peer_revi
       add_suites(suites, judged, runs.size() > 1 ? &peers.run_names.at(judged.result) : nullptr, strict);
     add_dissents(suites, peers.dissents);
     std::vector<std::string> lacking = describe_gaps(peers.gaps);
-    std::ranges::move(idle_rules_in(judgements), std::back_inserter(lacking));
+    std::ranges::move(unreachable_rules_in(judgements), std::back_inserter(lacking));
     add_gaps(suites, lacking, strict);
   });
 }

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <set>
 
 #include "check/check_output.hpp"
@@ -8,7 +7,7 @@ namespace cumemlab {
 namespace {
 
 struct environment_group {
-  std::vector<alike> outcomes;
+  std::vector<outcome_group> outcomes;
   std::set<std::string> runs;
 };
 
@@ -23,7 +22,7 @@ cell verdict_cell(verdict which) {
 std::vector<environment_group> groups_of(const std::vector<judgement>& judgements, const peer_review& peers) {
   std::vector<environment_group> groups;
   std::map<std::string, std::size_t> places;
-  for (alike& outcome : group_alike(judgements, peers)) {
+  for (outcome_group& outcome : group_by_outcome(judgements, peers)) {
     const auto [place, is_new] =
         places.emplace(environment_folder(outcome.first->result->environment), groups.size());
     environment_group& group = is_new ? groups.emplace_back() : groups[place->second];
@@ -49,7 +48,7 @@ void add_notes(document& content, const environment_group& group) {
   if (!notes.empty()) content.emplace_back(bullets{{notes.begin(), notes.end()}});
 }
 
-void add_failures(document& content, const alike& outcome, bool name_runs) {
+void add_failures(document& content, const outcome_group& outcome, bool name_runs) {
   const judgement& judged = *outcome.first;
   const std::string& name = judged.result->experiment.name;
   std::map<std::string, std::vector<std::string>> cases_by_cause;
@@ -133,7 +132,7 @@ void add_group(document& content, const environment_group& group, const check_vi
   content.emplace_back(overview_of(group));
   add_notes(content, group);
   add_readings(content, group, view.every_reading);
-  for (const alike& outcome : group.outcomes) add_failures(content, outcome, group.runs.size() > 1);
+  for (const outcome_group& outcome : group.outcomes) add_failures(content, outcome, group.runs.size() > 1);
 }
 
 void add_claims(document& content, const std::vector<judgement>& judgements) {
@@ -161,7 +160,7 @@ paragraph conclusion(const std::vector<judgement>& judgements, const peer_review
   if (worst < verdict::changed && !describe_gaps(peers.gaps).empty())
     return {"Nothing changed in what was measured, but not everything was. " + tally,
             strict ? tone::bad : tone::warning};
-  if (worst < verdict::changed && strict && !idle_rules_in(judgements).empty())
+  if (worst < verdict::changed && strict && !unreachable_rules_in(judgements).empty())
     return {"Some rules can never apply, which --strict refuses. " + tally, tone::bad};
   if (worst == verdict::ok) return {"Nothing changed. " + tally, tone::good};
   if (worst == verdict::changed) return {"Something changed. " + tally, tone::bad};
@@ -185,14 +184,15 @@ std::string to_string(const verdict_counts& counts) {
 }
 
 document check_document(const std::vector<judgement>& judgements, const peer_review& peers,
-                        const check_view& view) {
+                        const check_view& view, const std::vector<std::pair<heading, table>>& costs) {
   document content;
   for (const environment_group& group : groups_of(judgements, peers)) add_group(content, group, view);
   add_claims(content, judgements);
   add_dissents(content, peers.dissents);
   add_section(content, {2, "Not measured (--strict fails on these)"}, describe_gaps(peers.gaps));
   add_section(content, {2, "Warning: rules that can never apply (--strict fails on these)"},
-              idle_rules_in(judgements));
+              unreachable_rules_in(judgements));
+  for (const auto& [title, rows] : costs) add_section(content, title, rows);
   content.emplace_back(conclusion(judgements, peers, view.strict));
   return content;
 }

@@ -14,17 +14,15 @@ struct check_view {
   bool every_reading = false;
 };
 
-// The summary that people read, as a table or as Markdown.
-document check_document(const std::vector<judgement>& judgements, const peer_review& peers,
-                        const check_view& view);
-
 // For each GPU, what its costs are under each driver, beside those of the nearest GPU among the shipped
 // recordings.
 std::vector<std::pair<heading, table>> cost_tables(const std::vector<judgement>& judgements,
                                                    const expectations_by_name& corpus,
                                                    const installation& installed);
-// Puts them before the summary's last line.
-void add_costs(document& summary, const std::vector<std::pair<heading, table>>& tables);
+
+// The summary that people read, as a table or as Markdown.
+document check_document(const std::vector<judgement>& judgements, const peer_review& peers,
+                        const check_view& view, const std::vector<std::pair<heading, table>>& costs);
 
 void print_check_json(const std::vector<judgement>& judgements, const peer_review& peers, bool strict);
 void print_check_csv(const std::vector<judgement>& judgements, const peer_review& peers);
@@ -32,7 +30,7 @@ void print_check_junit(const std::vector<judgement>& judgements, const peer_revi
 
 // A run that disagrees with its peers fails, even where nothing has been recorded to judge it by.
 exit_code exit_code_for(const std::vector<judgement>& judgements, const peer_review& peers, bool strict);
-std::vector<std::string> idle_rules_in(const std::vector<judgement>& judgements);
+std::vector<std::string> unreachable_rules_in(const std::vector<judgement>& judgements);
 
 // The parts of that JSON.
 json result_json(const judgement& judged);
@@ -42,13 +40,14 @@ json counts_json(const verdict_counts& counts);
 std::string to_string(const verdict_counts& counts);
 
 // Runs of one experiment in one environment that came out the same, times aside. People need to see one.
-struct alike {
+struct outcome_group {
   const judgement* first = nullptr;
   std::vector<std::string> runs;
 };
 
 // In order of first appearance.
-std::vector<alike> group_alike(const std::vector<judgement>& judgements, const peer_review& peers);
+std::vector<outcome_group> group_by_outcome(const std::vector<judgement>& judgements,
+                                            const peer_review& peers);
 
 // The options that the other commands that judge share with `check`.
 

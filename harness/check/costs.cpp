@@ -101,8 +101,4 @@ std::vector<std::pair<heading, table>> cost_tables(const std::vector<judgement>&
   return tables;
 }
 
-void add_costs(document& summary, const std::vector<std::pair<heading, table>>& tables) {
-  for (const auto& [title, costs] : tables) summary.insert(summary.end() - 1, {title, costs});
-}
-
 }  // namespace cumemlab

@@ -43,7 +43,7 @@ std::string why_unrecorded(const std::vector<figure>& figures, const environment
   std::vector<std::string> causes;
   for (const auto& [key, version] : scope.versions) {
     if (const std::string used = library_version(environment, key); used != version)
-      causes.push_back(library_names.at(key) + " " + used);
+      causes.push_back(library_label(key) + " " + used);
   }
   if (scope.mig != environment.mig) causes.emplace_back("this MIG state");
   if (scope.mps != environment.mps) causes.emplace_back("this MPS state");

@@ -66,8 +66,7 @@ finding judge_reading(context& in, const experiment_case& each, samples observed
   const environment& environment = in.result.environment;
   finding found{case_id(each), std::move(observed)};
   const samples& seen = found.observed;
-  const std::vector<value> values =
-      is_timing(seen.unit) ? std::vector{median(seen.values)} : distinct(seen.values);
+  const std::vector<value> values = representative_values(seen.values, seen.unit);
   const auto all_satisfy = [&](const auto& rule) {
     return std::ranges::all_of(values, [&](const value& one) { return rule.holds_for(one); });
   };

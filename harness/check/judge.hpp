@@ -47,6 +47,7 @@ std::string why_unrecorded(const std::vector<figure>& figures, const environment
 std::string reference_note(const recorded_driver& reference, const environment& environment);
 
 // A warning for each rule that is well formed, but that no run of these versions could ever meet.
-std::vector<std::string> idle_rules(const expectations& expected, const std::vector<const result*>& results);
+std::vector<std::string> unreachable_rules(const expectations& expected,
+                                           const std::vector<const result*>& results);
 
 }  // namespace cumemlab

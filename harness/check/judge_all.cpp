@@ -99,7 +99,7 @@ std::vector<judgement> judge_all(const std::vector<result>& results, const expec
   }
   for (judgement& judged : judgements) {
     if (const auto first = at_revision.extract(judged.result->experiment.name))
-      judged.idle_rules = idle_rules(*judged.expectations, first.mapped());
+      judged.unreachable_rules = unreachable_rules(*judged.expectations, first.mapped());
   }
   add_caveats(judgements, installed);
   std::ranges::stable_sort(judgements, {}, [](const judgement& judged) {

@@ -20,7 +20,7 @@ verdict_counts count_verdicts(const judgement& judged) {
 
 verdict_counts count_verdicts(const std::vector<judgement>& judgements) {
   verdict_counts counts;
-  for (const judgement& judged : judgements) counts.add(judged, 1 + judged.result->twins.size());
+  for (const judgement& judged : judgements) counts.add(judged, 1 + judged.result->duplicates.size());
   return counts;
 }
 

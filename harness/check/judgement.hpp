@@ -53,8 +53,8 @@ struct judgement {
   std::vector<finding> findings;
   std::vector<claim_finding> claims;
   std::vector<std::string> notes;
-  std::vector<std::string> idle_rules;  // Rules in its expectations that can never apply.
-  bool other_revision = false;          // Than that of its expectations.
+  std::vector<std::string> unreachable_rules;  // Rules in its expectations that can never apply.
+  bool other_revision = false;                 // Than that of its expectations.
 };
 
 struct verdict_counts {
@@ -67,7 +67,7 @@ struct verdict_counts {
 };
 
 verdict_counts count_verdicts(const judgement& judged);
-// Counts twins too.
+// Counts duplicates too.
 verdict_counts count_verdicts(const std::vector<judgement>& judgements);
 exit_code exit_code_for(const verdict_counts& counts, bool strict);
 

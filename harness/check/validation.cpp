@@ -145,24 +145,22 @@ vocabulary vocabulary_of(const std::vector<const experiment*>& versions) {
 void validate(const expectations& expected, const std::vector<const experiment*>& versions) {
   vocabulary known = vocabulary_of(versions);
   for (const auto& [id, name, each] : figures_in(expected.figures)) known.recorded.emplace(id, name);
+  const std::string file = expected.path.string() + ": ";
   for (const key_reading& each : expected.costs) {
-    check_case(known, expected.path.string() + ": costs", each.case_name);
-    check_reading(known, expected.path.string() + ": costs", each.reading,
-                  stated_value{std::int64_t{0}, true});
+    check_case(known, file + "costs", each.case_name);
+    check_reading(known, file + "costs", each.reading, stated_value{std::int64_t{0}, true});
   }
   for (const key_reading& each : expected.shows) {
-    check_case(known, expected.path.string() + ": shows", each.case_name);
-    check_reading(known, expected.path.string() + ": shows", each.reading);
+    check_case(known, file + "shows", each.case_name);
+    check_reading(known, file + "shows", each.reading);
   }
-  for (const auto& [pattern, wanted] : expected.better)
-    check_reading(known, expected.path.string() + ": better", pattern);
-  for (const std::string& pattern : expected.secondary)
-    check_reading(known, expected.path.string() + ": secondary", pattern);
-  for (const ranking& each : expected.ranks) check_ranking(known, expected.path.string() + ": ranks", each);
+  for (const auto& [pattern, wanted] : expected.better) check_reading(known, file + "better", pattern);
+  for (const std::string& pattern : expected.secondary) check_reading(known, file + "secondary", pattern);
+  for (const ranking& each : expected.ranks) check_ranking(known, file + "ranks", each);
   for (const behaviour& rule : expected.behaviours) check_condition(known, rule.condition);
   check_overlaps(known, expected.behaviours);
   for (const claim& each : expected.claims) {
-    const std::string place = fmt::format("{}: claim {}", expected.path.string(), each.name);
+    const std::string place = file + "claim " + each.name;
     for (const condition& test : each.tests) {
       check_condition(known, test);
       check_sweep_points(known, test);
@@ -171,9 +169,8 @@ void validate(const expectations& expected, const std::vector<const experiment*>
     if (each.workaround) check_case(known, place, each.workaround->case_name);
   }
   for (const reported_value& each : expected.reported) {
-    const std::string place = expected.path.string() + ": reported";
-    check_case(known, place, each.case_name);
-    check_reading(known, place, each.reading, each.value);
+    check_case(known, file + "reported", each.case_name);
+    check_reading(known, file + "reported", each.reading, each.value);
   }
   for (const auto& [id, name, each] : figures_in(expected.figures)) {
     if ((id + name).find('*') != std::string::npos) refuse(each.place, "an expected value takes no wildcard");

@@ -1,7 +1,6 @@
 #include "compare/compare.hpp"
 
 #include <algorithm>
-#include <set>
 
 namespace cumemlab {
 namespace {
@@ -35,8 +34,8 @@ void warn_of_other_differences(const side& before, const side& after, std::vecto
 std::optional<difference_kind> compare_values(const samples& before, const samples& after) {
   if (is_timing(before.unit)) {
     if (std::min(before.values.size(), after.values.size()) < samples_for_a_time) return std::nullopt;
-    const double first = as_number(median(before.values)).value_or(0);
-    const double second = as_number(median(after.values)).value_or(0);
+    const double first = number_or_zero(median(before.values));
+    const double second = number_or_zero(median(after.values));
     const bool far_apart =
         first != second && std::max(first, second) >= ratio_for_a_time * std::min(first, second);
     return far_apart ? std::optional(difference_kind::changed) : std::nullopt;

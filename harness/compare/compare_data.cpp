@@ -17,9 +17,7 @@ json side_json(const side& where, const std::vector<value>& values, unit unit) {
 
 // An unsteady side shows all its values, since its median could equal the other side's.
 std::string csv_value(const std::vector<value>& values, unit unit) {
-  if (values.empty()) return "";
-  return joined(transformed(is_timing(unit) ? std::vector{median(values)} : distinct(values), plain_text),
-                " / ");
+  return joined(transformed(representative_values(values, unit), plain_text), " / ");
 }
 
 junit_case as_junit_case(const difference& found, const gate& gate) {
@@ -76,6 +74,41 @@ json verdict_json(const upgrade_verdict& verdict) {
 }
 
 }  // namespace
+
+void add_dissents(const junit_sink& suites, const std::vector<dissent>& dissents) {
+  if (dissents.empty()) return;
+  junit_suite suite{"agreement with peers"};
+  for (const dissent& each : dissents) {
+    suite.cases.push_back({each.result->experiment.name,
+                           fmt::format("{} {} on {}", each.case_id, each.reading, each.run),
+                           each.reading.empty() ? junit_result::error : junit_result::failure,
+                           fmt::format("{}; its peers: {}", each.observed, each.peers)});
+  }
+  suites(suite);
+}
+
+void add_gaps(const junit_sink& suites, const std::vector<std::string>& lines, bool strict) {
+  junit_suite suite{"completeness"};
+  for (const std::string& line : lines)
+    suite.cases.push_back({"all", line, strict ? junit_result::error : junit_result::skipped, line});
+  if (!lines.empty()) suites(suite);
+}
+
+json dissents_json(const std::vector<dissent>& dissents) {
+  json list = json::array();
+  for (const dissent& each : dissents) {
+    list.push_back({{"run", each.run},
+                    {"gpu", each.result->environment.gpu},
+                    {"driver", each.result->environment.driver.text},
+                    {"user_mode_only", each.result->environment.user_mode_only},
+                    {"experiment", each.result->experiment.name},
+                    {"case", each.case_id},
+                    {"reading", each.reading},
+                    {"observed", each.observed},
+                    {"peers", each.peers}});
+  }
+  return list;
+}
 
 json compare_json(const comparison& compared, const upgrade_verdict& verdict) {
   json all = json::array();

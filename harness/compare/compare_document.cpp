@@ -166,14 +166,31 @@ std::string change_text(const difference& found) {
 
 std::string harm_text(const difference& found) {
   if (found.kind == difference_kind::changed && found.unit == unit::count) {
-    const double before = as_number(median(found.old_values)).value_or(0);
-    const double after = as_number(median(found.new_values)).value_or(0);
+    const double before = number_or_zero(median(found.old_values));
+    const double after = number_or_zero(median(found.new_values));
     if (before >= 100) return fmt::format("{:+.1f} %", 100 * (after / before - 1));
   }
   const bool in_words = found.kind == difference_kind::unsteady ||
                         (found.kind == difference_kind::changed && found.unit == unit::outcome);
   return in_words ? to_string(found.old_values, found.unit) + " → " + to_string(found.new_values, found.unit)
                   : change_text(found);
+}
+
+void add_dissents(document& content, const std::vector<dissent>& dissents) {
+  table lines{{"run", "driver", "experiment", "case", "reading", "observed", "its peers"}};
+  std::set<std::string> runs;
+  for (const dissent& each : dissents) {
+    runs.insert(each.run);
+    lines.rows.push_back({{each.run},
+                          {driver_label(each.result->environment)},
+                          {each.result->experiment.name},
+                          {each.case_id},
+                          {each.reading},
+                          {each.observed, tone::bad},
+                          {each.peers}});
+  }
+  add_section(content, {2, "Runs that disagree with their peers: " + some_of({runs.begin(), runs.end()})},
+              lines);
 }
 
 document compare_document(const comparison& compared, const upgrade_verdict& verdict, bool every_row) {

@@ -19,13 +19,13 @@ std::vector<value> values_of(const experiment_case& each, const std::string& nam
 
 double spread_of(const std::vector<value>& values) {
   const auto [least, most] = std::ranges::minmax(values);
-  return as_number(most).value_or(0) - as_number(least).value_or(0);
+  return number_or_zero(most) - number_or_zero(least);
 }
 
 // A regression that strikes only some runs widens the spread, which must not excuse it. 0 if there is none.
 double rise_of_highest(const difference& found) {
-  const double before = as_number(std::ranges::max(found.old_values)).value_or(0);
-  const double rise = as_number(std::ranges::max(found.new_values)).value_or(0) - before;
+  const double before = number_or_zero(std::ranges::max(found.old_values));
+  const double rise = number_or_zero(std::ranges::max(found.new_values)) - before;
   return rise > std::max(spread_of(found.old_values), before / 10) ? rise : 0;
 }
 
@@ -80,8 +80,8 @@ void compare_workload(const difference& about, const experiment_case& before, co
     difference found = reading_of(about, named, before, after);
     if (named.unit == unit::outcome || found.old_values.empty() || found.new_values.empty()) continue;
     ++into.readings_compared[about.experiment];
-    const double old_one = as_number(median(found.old_values)).value_or(0);
-    double change = as_number(median(found.new_values)).value_or(0) - old_one;
+    const double old_one = number_or_zero(median(found.old_values));
+    double change = number_or_zero(median(found.new_values)) - old_one;
     if (std::abs(change) <= std::max(spread_of(found.old_values), spread_of(found.new_values)))
       change = named.unit == unit::bytes ? rise_of_highest(found) : 0;
     if (change == 0) continue;

@@ -13,10 +13,10 @@ namespace {
 std::pair<double, double> movement_of(const difference& found, const ranking& words = {}) {
   const auto ends = [&](const std::vector<value>& values) {
     std::vector<double> all;
-    for (const value& each : is_timing(found.unit) ? std::vector{median(values)} : distinct(values)) {
+    for (const value& each : representative_values(values, found.unit)) {
       const auto* word = std::get_if<std::string>(&each);
       all.push_back(word != nullptr ? static_cast<double>(words.rank_of(*word).value_or(0))
-                                    : as_number(each).value_or(0));
+                                    : number_or_zero(each));
     }
     return std::ranges::minmax(all);
   };

@@ -1,7 +1,6 @@
 #include "compare/peers.hpp"
 
 #include <algorithm>
-#include <set>
 #include <tuple>
 
 #include "corpus/workload.hpp"
@@ -32,15 +31,15 @@ std::unordered_map<const result*, std::vector<std::string>> name_runs(const std:
 
 std::size_t files_in(const std::vector<const result*>& results) {
   std::size_t files = 0;
-  for (const result* each : results) files += 1 + each->twins.size();
+  for (const result* each : results) files += 1 + each->duplicates.size();
   return files;
 }
 
 // The runs that gave each set of values.
-using ballot = std::map<std::vector<value>, std::vector<const result*>>;
+using runs_by_values = std::map<std::vector<value>, std::vector<const result*>>;
 
-void count(const ballot& votes, const std::string& id, const std::string& reading, unit unit,
-           peer_review& into) {
+void find_dissents(const runs_by_values& votes, const std::string& id, const std::string& reading, unit unit,
+                   peer_review& into) {
   const auto size = [](const auto& vote) { return files_in(vote.second); };
   std::size_t total = 0;
   for (const auto& vote : votes) total += size(vote);
@@ -135,14 +134,14 @@ void find_missed(const std::vector<const result*>& environment, peer_review& int
 }
 
 // A real program varies, so the runs that are near the middle one vote with it.
-ballot with_near_ones_joined(const ballot& votes, const std::string& reading) {
+runs_by_values with_near_ones_joined(const runs_by_values& votes, const std::string& reading) {
   std::vector<value> all;
   for (const auto& [values, runs] : votes) all.insert(all.end(), files_in(runs), median(values));
   const value middle = median(all);
-  const auto centre = static_cast<std::int64_t>(as_number(middle).value_or(0));
-  ballot joined;
+  const auto centre = static_cast<std::int64_t>(number_or_zero(middle));
+  runs_by_values joined;
   for (const auto& [values, runs] : votes) {
-    const auto own = static_cast<std::int64_t>(as_number(median(values)).value_or(0));
+    const auto own = static_cast<std::int64_t>(number_or_zero(median(values)));
     std::vector<const result*>& voters =
         joined[{std::abs(own - centre) <= workload::usual_spread(reading, centre) ? middle : median(values)}];
     voters.insert(voters.end(), runs.begin(), runs.end());
@@ -152,7 +151,7 @@ ballot with_near_ones_joined(const ballot& votes, const std::string& reading) {
 
 void review_group(const std::vector<const result*>& peers, peer_review& into) {
   into.has_peers = true;
-  std::map<std::tuple<std::string, std::string, unit>, ballot> ballots;
+  std::map<std::tuple<std::string, std::string, unit>, runs_by_values> by_reading;
   for (const result* peer : peers) {
     for (const experiment_case& each : peer->experiment.cases) {
       if (status_of(each).first != run_status::completed) continue;
@@ -160,14 +159,14 @@ void review_group(const std::vector<const result*>& peers, peer_review& into) {
         if (is_timing(seen.unit) || (peer->experiment.workload && !workload::decides(seen.name))) continue;
         std::vector<value> values = distinct(seen.values);
         std::ranges::sort(values);
-        ballots[{case_id(each), seen.name, seen.unit}][values].push_back(peer);
+        by_reading[{case_id(each), seen.name, seen.unit}][values].push_back(peer);
       }
     }
   }
-  for (const auto& [key, votes] : ballots) {
+  for (const auto& [key, votes] : by_reading) {
     const auto& [id, reading, kind] = key;
     const bool varies = peers.front()->experiment.workload && kind != unit::outcome;
-    count(varies ? with_near_ones_joined(votes, reading) : votes, id, reading, kind, into);
+    find_dissents(varies ? with_near_ones_joined(votes, reading) : votes, id, reading, kind, into);
   }
 }
 

@@ -21,9 +21,9 @@ std::vector<side> sides_of(const std::vector<result>& results) {
   std::map<std::string, side> by_folder;
   for (result each : results) {
     for (experiment_case& one : each.experiment.cases) {
-      for (repetition& run : one.repetitions) run.copies = 1 + each.twins.size();
+      for (repetition& run : one.repetitions) run.copies = 1 + each.duplicates.size();
     }
-    each.twins = {};
+    each.duplicates = {};
     side& home =
         by_folder.try_emplace(environment_folder(each.environment), side{each.environment}).first->second;
     const auto [place, is_new] = home.experiments.try_emplace(each.experiment.name, each);

@@ -89,8 +89,7 @@ std::vector<site_change> changed_sites(const std::vector<workload_site>& before,
       changes.push_back({old.site->item, old.site->library, old.site->site, old.site->bytes});
   }
   std::erase_if(changes, [](const site_change& each) { return each.before == each.after; });
-  std::ranges::stable_sort(changes, std::greater{},
-                           [](const site_change& each) { return each.after - each.before; });
+  std::ranges::stable_sort(changes, std::greater{}, &site_change::growth);
   return changes;
 }
 

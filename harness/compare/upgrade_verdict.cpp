@@ -41,11 +41,11 @@ driver_finding described(std::vector<const difference*> group) {
                                    to_string(lead.new_values, lead.unit))};
   if (const std::string seed = seed_of_walk(lead.reading); !seed.empty()) {
     found.replay_command = "cumemlab replay --seed " + seed;
-    for (const environment& each : {before.environment, after.environment})
-      found.replay_command += each.user_mode_only ? driver_argument(each) : " --driver installed";
     // One machine has only one of two installed drivers; there the model stands for the other.
-    if (!before.environment.user_mode_only && !after.environment.user_mode_only)
-      found.replay_command = "cumemlab replay --seed " + seed;
+    if (before.environment.user_mode_only || after.environment.user_mode_only) {
+      for (const environment& each : {before.environment, after.environment})
+        found.replay_command += each.user_mode_only ? driver_argument(each) : " --driver installed";
+    }
   }
   if (const auto harm = std::ranges::find_if(group, is_worth_a_report); harm != group.end())
     found.bug_command = bug_command_for(**harm);
@@ -183,6 +183,18 @@ std::string obstacle_clause(const upgrade_verdict& verdict) {
              : fmt::format("; the reason to wait is {} in {}", harm_text(found), found.experiment);
 }
 
+std::string rule_of(const gate& chosen) {
+  return fmt::format(
+      "It allows no {}{}.", chosen.only_worse ? "change for the worse" : "difference",
+      chosen.tolerance ? fmt::format(", except up to {} in a size", format_size(*chosen.tolerance)) : "");
+}
+
+std::string options_of(const gate& chosen) {
+  std::string size = format_size(chosen.tolerance.value_or(0));
+  std::erase(size, ' ');
+  return "--fail-on worse --tolerate " + size;
+}
+
 }  // namespace
 
 upgrade_verdict verdict_on(const comparison& compared, const expectations_by_name& corpus) {
@@ -249,6 +261,31 @@ upgrade_verdict verdict_on(const comparison& compared, const expectations_by_nam
                                  complete && !settled ? ", and runs in the same environment differ" : "",
                                  complete || readings == 0 ? "" : ", and not everything was measured");
   return verdict;
+}
+
+std::string gate_sentence(const comparison& compared, const upgrade_verdict& verdict) {
+  const gate& chosen = compared.gate;
+  const exit_code code = exit_code_for(compared);
+  comparison lenient = compared;
+  lenient.gate = {true, chosen.tolerance.value_or(small_harm_bytes), chosen.strict};
+  if (code == exit_unchanged) {
+    return verdict.advises_against ? only_what_was_measured
+                                   : "Exit code 0: the gate passes. " + rule_of(chosen);
+  }
+  if (!verdict.advises_against) {
+    return fmt::format("{} For a gate that follows it: {}", only_a_difference, options_of(lenient.gate));
+  }
+  const std::string fails = fmt::format("Exit code {}: the gate fails. ", static_cast<int>(code));
+  if (code == exit_not_measured || (verdict.obstacle == nullptr && !peers_differ(compared)))
+    return fails + "Not everything was measured.";
+  if (verdict.obstacle == nullptr) return fails + "Runs in the same environment differ.";
+  if (verdict.obstacle->direction == direction::unranked)
+    return fails + "A change that nobody has ranked may be for the worse.";
+  if (verdict.obstacle->kind == difference_kind::only_before)
+    return fails + "A reading is no longer measured.";
+  return fails + rule_of(chosen) +
+         (exit_code_for(lenient) == exit_unchanged ? " To let small costs pass: " + options_of(lenient.gate)
+                                                   : "");
 }
 
 }  // namespace cumemlab

@@ -86,11 +86,9 @@ std::string where_it_went(const both_runs& runs, const std::string& reading) {
     const bool belongs = is_row
                              ? workload::row_reading(each.item, each.library) == *most && each.item != "base"
                              : *most == workload::tensors && is_frameworks(each.item, each.library);
-    if (belongs &&
-        (largest == nullptr || sign * (each.after - each.before) > sign * (largest->after - largest->before)))
-      largest = &each;
+    if (belongs && (largest == nullptr || sign * each.growth() > sign * largest->growth())) largest = &each;
   }
-  if (largest != nullptr && 2 * sign * (largest->after - largest->before) >= sign * runs.change(*most))
+  if (largest != nullptr && 2 * sign * largest->growth() >= sign * runs.change(*most))
     text += fmt::format(", {} at {}", sign > 0 ? "taken" : "given up", largest->site);
   return text;
 }
@@ -134,8 +132,7 @@ std::string lead_sentence(const both_runs& runs, direction overall) {
 // "PyTorch went from 2.8 to 2.9". The frameworks come first.
 std::vector<std::string> other_changes(const both_runs& runs) {
   std::vector<std::string> lines;
-  const auto add_all = [&](settings before, settings after, bool is_library,
-                           const std::function<std::string(const std::string&)>& name_of) {
+  const auto add_all = [&](settings before, settings after, bool is_library) {
     std::vector<std::string> keys{"pytorch", "jax", "cupy"};
     for (const settings* each : {&before, &after}) {
       for (const auto& [key, text] : *each) {
@@ -148,15 +145,14 @@ std::vector<std::string> other_changes(const both_runs& runs) {
       const bool is_untold =
           (before[key].empty() && has_died(runs.before)) || (after[key].empty() && has_died(runs.after));
       if (before[key] != after[key] && !(is_library && is_untold))
-        lines.push_back(fmt::format("{} went from {} to {}", name_of(key), text(before), text(after)));
+        lines.push_back(fmt::format("{} went from {} to {}", is_library ? library_label(key) : key,
+                                    text(before), text(after)));
     }
   };
   // One that died before it had a context has told nothing.
   if (size_in(runs.before, workload::peak) == 0 || size_in(runs.after, workload::peak) == 0) return lines;
-  add_all(runs.before.environment.libraries, runs.after.environment.libraries, true,
-          [](const std::string& key) { return library_names.contains(key) ? library_names.at(key) : key; });
-  add_all(runs.before.experiment.cases.at(0).variables, runs.after.experiment.cases.at(0).variables, false,
-          std::identity{});
+  add_all(runs.before.environment.libraries, runs.after.environment.libraries, true);
+  add_all(runs.before.experiment.cases.at(0).variables, runs.after.experiment.cases.at(0).variables, false);
   return lines;
 }
 
@@ -168,7 +164,7 @@ bool has_changed_by(std::int64_t bytes, const expectations& about, const series_
         each.kind == difference_kind::changed &&
         each.after->environment.driver == runs.after.environment.driver &&
         as_number(each.new_values.front()) ==
-            as_number(each.old_values.front()).value_or(0) + static_cast<double>(bytes))
+            number_or_zero(each.old_values.front()) + static_cast<double>(bytes))
       return true;
   }
   for (const auto& [id, readings] : about.figures) {
@@ -270,7 +266,7 @@ workload_verdict verdict_of(const both_runs& runs, const series_comparison& comp
 
 std::int64_t size_in(const result& workload, const std::string& reading) {
   const std::vector<value> all = values_in(workload, reading);
-  return all.empty() ? 0 : static_cast<std::int64_t>(as_number(std::ranges::max(all)).value_or(0));
+  return all.empty() ? 0 : static_cast<std::int64_t>(number_or_zero(std::ranges::max(all)));
 }
 
 std::string signed_size(std::int64_t bytes) { return (bytes > 0 ? "+" : "") + size_text(bytes); }

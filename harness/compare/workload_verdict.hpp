@@ -17,7 +17,7 @@ struct workload_verdict {
 std::vector<workload_verdict> workload_verdicts(const comparison& compared,
                                                 const expectations_by_name& corpus);
 
-// The median of a reading that is a number; 0 if it has none.
+// The highest value of a reading that is a number; 0 if it has none.
 std::int64_t size_in(const result& workload, const std::string& reading);
 // "+2 MiB".
 std::string signed_size(std::int64_t bytes);
@@ -28,6 +28,8 @@ struct site_change {
   std::string item, library;
   std::string site;  // As it is called afterwards, if it is still there.
   std::int64_t before = 0, after = 0;
+
+  std::int64_t growth() const { return after - before; }
 };
 
 // Those that took another amount, the largest growth first. A site that an edit has only moved is the same

@@ -33,7 +33,7 @@ std::vector<result> recordings_of(const installation& installed, const std::stri
   std::vector<fs::path> files = shipped_recordings(installed);
   std::erase_if(files, [&](const fs::path& file) { return file.stem() != name; });
   std::ranges::sort(files);
-  return files.empty() ? std::vector<result>{} : load_results(files);
+  return load_results(files);
 }
 
 bool is_of_framework(const installation& installed, const std::string& name) {

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "support/text.hpp"
-
 namespace cumemlab {
 namespace {
 
@@ -27,7 +25,7 @@ driver_version parse_driver_version(std::string_view text) {
   if (plain.starts_with('v') || plain.starts_with('r')) plain.erase(0, 1);
   const std::vector<std::string> parts = split(plain, '.');
   const auto is_number = [](const std::string& part) {
-    return !part.empty() && part.size() <= 6 && part.find_first_not_of("0123456789") == std::string::npos;
+    return !part.empty() && part.size() <= 6 && std::ranges::all_of(part, is_digit);
   };
   if (parts.size() > 3 || !std::ranges::all_of(parts, is_number)) {
     throw input_error(fmt::format("\"{}\" is not a driver version such as 580.95.05", text));

@@ -3,7 +3,6 @@
 #include <cctype>
 
 #include "corpus/value.hpp"
-#include "support/text.hpp"
 
 namespace cumemlab {
 namespace {
@@ -60,7 +59,7 @@ std::string library_version(const environment& environment, const std::string& k
 std::string libraries_label(const environment& environment) {
   std::vector<std::string> parts;
   for (const auto& [key, version] : environment.libraries)
-    parts.push_back(fmt::format("{} {}", library_names.contains(key) ? library_names.at(key) : key, version));
+    parts.push_back(library_label(key) + " " + version);
   return parts.empty() ? "no library" : joined(parts);
 }
 

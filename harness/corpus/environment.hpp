@@ -54,6 +54,9 @@ inline const settings library_names{
     {"cublas", "cuBLAS"},     {"cudnn", "cuDNN"}, {"cufft", "cuFFT"},
     {"cupy", "CuPy"},         {"jax", "JAX"},     {"pytorch", "PyTorch"},
     {"cusolver", "cuSOLVER"}, {"nccl", "NCCL"},   {"runtime", "CUDA runtime"}};
+inline std::string library_label(const std::string& key) {
+  return library_names.contains(key) ? library_names.at(key) : key;
+}
 // The frameworks that have experiments, whose tags these also are.
 inline constexpr std::array framework_tags{"pytorch", "jax"};
 // The version of a library, or "none".

@@ -3,15 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "corpus/result.hpp"
+
 namespace cumemlab {
 
 bool condition::covers_case(const std::string& case_id) const {
   // A case with overrides is another case, which a wildcard written for the defaults must not reach.
-  const bool overridden = case_id.find('[') != std::string::npos;
-  for (const std::string& pattern : cases) {
-    if (overridden ? pattern == case_id : matches(pattern, case_id)) return true;
-  }
-  return false;
+  if (case_id.find('[') != std::string::npos) return std::ranges::count(cases, case_id) > 0;
+  return matches_any(cases, case_id);
 }
 
 bool condition::covers(const std::string& case_id, const std::string& reading) const {
@@ -59,7 +58,7 @@ std::string to_string(const recorded_driver& driver) {
 condition figure::as_condition(unit unit) const {
   const bool is_size = unit == unit::bytes;
   const std::optional<double> centre = as_number(value.value);
-  const double margin = terms.tolerance ? as_number(terms.tolerance->value).value_or(0) : 0;
+  const double margin = terms.margin();
   if (!centre || (margin == 0 && !terms.is_ceiling)) return {.equals = stated_value{value.value, is_size}};
   const auto bound = [&](double number) {
     return number == std::trunc(number) ? stated_value{static_cast<std::int64_t>(number), is_size}
@@ -84,6 +83,32 @@ const expectations& expectations_for(const expectations_by_name& all, const std:
   static const expectations none;
   const auto found = all.find(experiment);
   return found == all.end() ? none : found->second;
+}
+
+std::optional<std::size_t> ranking::rank_of(const std::string& word) const {
+  for (std::size_t rank = 0; rank < best_first.size(); ++rank) {
+    if (std::ranges::count(best_first[rank], word) > 0) return rank;
+  }
+  return std::nullopt;
+}
+
+bool names_reading(const std::string& pattern, const std::string& reading) {
+  return matches(pattern, reading) || matches(pattern, base_name(reading));
+}
+
+const ranking& ranking_for(const std::vector<ranking>& all, const std::string& case_name,
+                           const std::string& reading) {
+  // These are part of what the older formats mean. A new word goes in its experiment's file.
+  static const ranking implied{.best_first = {{"succeeded", "correct", "overlap"},
+                                              {"serialized"},
+                                              {"host_waited", "refused", "out_of_memory", "wrong"}}};
+  for (const ranking& each : all) {
+    if (!matches_any(each.cases, case_name)) continue;
+    for (const std::string& pattern : each.readings) {
+      if (names_reading(pattern, reading)) return each;
+    }
+  }
+  return implied;
 }
 
 }  // namespace cumemlab

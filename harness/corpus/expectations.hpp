@@ -2,7 +2,6 @@
 
 #include "corpus/driver_version.hpp"
 #include "corpus/environment.hpp"
-#include "corpus/ranking.hpp"
 #include "corpus/value.hpp"
 
 namespace cumemlab {
@@ -70,6 +69,7 @@ struct figure_terms {
   bool overrides_behaviour = false;  // Someone accepted that a behaviour no longer holds here.
   bool is_ceiling = false;           // Anything lower holds too.
 
+  double margin() const { return tolerance ? number_or_zero(tolerance->value) : 0; }
   bool operator==(const figure_terms&) const = default;
 };
 
@@ -138,6 +138,23 @@ struct key_reading {
 
 // Which change of a reading is for the better. Any change of a `same` one is for the worse.
 CUMEMLAB_NAMED_ENUM(preference, less, more, same, neither)
+
+// The words that some outcomes can have, by how much they cost a program.
+struct ranking {
+  std::vector<std::string> readings;
+  std::vector<std::vector<std::string>> best_first;  // The words of one inner list are equally good.
+  std::vector<std::string> cases{"*"};
+
+  // 0 for the best; empty for a word that has no rank.
+  std::optional<std::size_t> rank_of(const std::string& word) const;
+};
+
+// Whether the pattern matches the reading, with or without its point in a sweep.
+bool names_reading(const std::string& pattern, const std::string& reading);
+
+// The first that covers the reading. Failing that, the ranks that expectations of formats 1 and 2 imply.
+const ranking& ranking_for(const std::vector<ranking>& all, const std::string& case_name,
+                           const std::string& reading);
 
 // One file of expected/.
 struct expectations {

@@ -141,11 +141,9 @@ figure_terms read_terms(const json_node& node) {
     }
   }
   std::ranges::stable_sort(terms.recorded_on, {}, &recorded_driver::version);
-  if (terms.tolerance && as_number(terms.tolerance->value) < 0.0)
-    node["tolerance"].fail("it cannot be negative");
-  if (terms.tolerance && as_number(terms.tolerance->value) > 0.0 && trimmed(terms.reason).empty()) {
+  if (terms.margin() < 0) node["tolerance"].fail("it cannot be negative");
+  if (terms.margin() > 0 && trimmed(terms.reason).empty())
     node.fail(R"(a "tolerance" needs a "reason", because readings normally repeat exactly)");
-  }
   return terms;
 }
 

@@ -30,8 +30,8 @@ std::string find_python(const installation& installed) {
   }
   throw drawing_unavailable(fmt::format(
       "cannot draw: {}. Install Python 3.10 or later with matplotlib and Jinja2 (apt install "
-      "python3-matplotlib "
-      "python3-jinja2, or pip install matplotlib jinja2), or name such a Python in CUMEMLAB_PYTHON",
+      "python3-matplotlib python3-jinja2, or pip install matplotlib jinja2), or name such a Python in "
+      "CUMEMLAB_PYTHON",
       cause));
 }
 

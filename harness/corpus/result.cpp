@@ -34,8 +34,7 @@ std::string reading_words(const experiment& described, const std::string& case_i
   for (const std::string& part : point.empty() ? std::vector<std::string>{} : split(point, ',')) {
     const std::size_t equals = part.find('='), blank = words.find("this many");
     const std::string value = part.substr(equals + 1);
-    if (blank != std::string::npos && !value.empty() &&
-        std::isdigit(static_cast<unsigned char>(value[0])) != 0) {
+    if (blank != std::string::npos && !value.empty() && is_digit(value[0])) {
       words.replace(blank, std::string_view("this many").size(), value);
     } else {
       where.push_back(spaced(part.substr(0, equals) + " " + value));
@@ -96,7 +95,7 @@ std::vector<origin> origins_of(const result& each) {
     float& seconds = all.front().seconds.emplace_back();
     for (const repetition& run : one.repetitions) seconds += static_cast<float>(run.seconds);
   }
-  all.insert(all.end(), each.twins.begin(), each.twins.end());
+  all.insert(all.end(), each.duplicates.begin(), each.duplicates.end());
   return all;
 }
 

@@ -44,7 +44,7 @@ struct repetition {
   double seconds = 0;
   std::vector<reading> readings;
   bool shared = false;     // Its process served other cases too, and `seconds` is its share.
-  std::size_t copies = 1;  // More where the repetitions of twins are pooled.
+  std::size_t copies = 1;  // More where the repetitions of duplicates are pooled.
 
   // The time that it took is no part of what it found.
   bool operator==(const repetition& other) const {
@@ -111,13 +111,13 @@ struct result {
   std::string recorded_at;
   cumemlab::environment environment;
   cumemlab::experiment experiment;
-  std::vector<origin> twins;  // Other files that hold the same. A fleet is mostly these.
+  std::vector<origin> duplicates;  // Other files that hold the same. A fleet is mostly these.
 };
 
 // An experiment in PyTorch or JAX. As with an opt-in case, a run is whole without it.
 bool is_of_framework(const result& each);
 
-// Its own, then its twins'.
+// Its own, then its duplicates'.
 std::vector<origin> origins_of(const result& each);
 
 // One reading over a case's repetitions.

@@ -19,7 +19,7 @@ result read_result(const json_node& root, const fs::path& path);
 // unrelated files; one with no results is an error. Throws input_error.
 std::vector<result> load_results(const std::vector<fs::path>& paths);
 // The same, but files that differ only in when they were made and how long they took are one result with
-// twins.
+// duplicates.
 std::vector<result> load_distinct_results(const std::vector<fs::path>& paths);
 // As load_results for one folder, which may be empty or missing.
 std::vector<result> results_in_folder(const fs::path& folder);

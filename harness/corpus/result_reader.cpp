@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <set>
 
 #include "corpus/result_file.hpp"
@@ -11,11 +10,7 @@ namespace {
 // These names end up in paths, commands and generated source.
 std::string read_name(const json_node& node, std::string_view also_allowed = "") {
   std::string name = node.text();
-  const auto allowed = [&](char letter) {
-    return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' ||
-           also_allowed.find(letter) != std::string_view::npos;
-  };
-  if (name.empty() || name.size() > 200 || !std::ranges::all_of(name, allowed)) {
+  if (name.empty() || name.size() > 200 || !has_only_name_characters(name, also_allowed)) {
     node.fail(fmt::format("\"{:.60}\" is not a name of up to 200 letters, digits and underscores", name));
   }
   return name;

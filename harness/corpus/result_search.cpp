@@ -37,15 +37,12 @@ std::optional<json_node> parse_if_result(const fs::path& path, const std::set<st
 }
 
 struct result_list {
-  bool merges_twins = false;
+  bool merges_duplicates = false;
   std::vector<result> results;
   std::unordered_multimap<std::size_t, std::size_t> places;  // By a hash of the values.
 
   void add(result each) {
-    if (!merges_twins) {
-      results.push_back(std::move(each));
-      return;
-    }
+    if (!merges_duplicates) return results.push_back(std::move(each));
     std::size_t hash = std::hash<std::string>{}(each.experiment.name + each.environment.driver.text);
     for (const experiment_case& one : each.experiment.cases) {
       for (const repetition& run : one.repetitions) {
@@ -55,7 +52,7 @@ struct result_list {
     for (auto [place, end] = places.equal_range(hash); place != end; ++place) {
       result& first = results[place->second];
       if (first.environment != each.environment || first.experiment != each.experiment) continue;
-      std::ranges::move(origins_of(each), std::back_inserter(first.twins));
+      std::ranges::move(origins_of(each), std::back_inserter(first.duplicates));
       return;
     }
     places.emplace(hash, results.size());
@@ -68,7 +65,7 @@ std::size_t read_files(const std::vector<std::string>& files, result_list& into)
   const std::size_t shares = std::clamp<std::size_t>(std::thread::hardware_concurrency(), 1, 8);
   const std::set<std::string> experiments = known_experiments(find_installation());
   const auto read_share = [&](std::size_t share) {
-    result_list list{into.merges_twins};
+    result_list list{into.merges_duplicates};
     for (std::size_t i = files.size() * share / shares; i < files.size() * (share + 1) / shares; ++i) {
       if (const auto root = parse_if_result(files[i], experiments)) list.add(read_result(*root, files[i]));
     }
@@ -144,7 +141,7 @@ bool holds_other_results(const fs::path& folder, const std::set<fs::path>& files
 std::vector<result> load_results(const std::vector<fs::path>& paths) { return load(paths, {}); }
 
 std::vector<result> load_distinct_results(const std::vector<fs::path>& paths) {
-  return load(paths, {.merges_twins = true});
+  return load(paths, {.merges_duplicates = true});
 }
 
 }  // namespace cumemlab

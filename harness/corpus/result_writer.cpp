@@ -5,15 +5,15 @@
 namespace cumemlab {
 namespace {
 
-json entry(const reading& taken) {
+json reading_json(const reading& taken) {
   return {{"name", taken.name}, {"value", to_json(taken.value)}, {"unit", to_string(taken.unit)}};
 }
 
-json entry(const reading_description& reading) {
+json description_json(const reading_description& reading) {
   return {{"name", reading.name}, {"unit", to_string(reading.unit)}, {"meaning", reading.meaning}};
 }
 
-json entry(const parameter_description& parameter) {
+json parameter_json(const parameter_description& parameter) {
   json object{{"name", parameter.name}, {"meaning", parameter.meaning}};
   if (parameter.choices.empty()) {
     object["minimum"] = parameter.minimum;
@@ -24,36 +24,28 @@ json entry(const parameter_description& parameter) {
   return object;
 }
 
-json entry(const workload_site& each) {
+json site_json(const workload_site& each) {
   return {{"item", each.item}, {"library", each.library}, {"site", each.site}, {"bytes", each.bytes}};
 }
 
-json entry(const repetition& run);
-json entry(const experiment_case& each);
-
-template <typename Item>
-json entries(const std::vector<Item>& items) {
-  return transformed(items, [](const Item& item) { return entry(item); });
-}
-
-json entry(const repetition& run) {
+json repetition_json(const repetition& run) {
   json object{{"status", to_string(run.status)}};
   if (!run.reason.empty()) object["reason"] = run.reason;
   if (!run.meter.empty()) object["meter"] = run.meter;
   object["seconds"] = run.seconds;
   if (run.shared) object["shared"] = true;
-  object["readings"] = entries(run.readings);
+  object["readings"] = transformed(run.readings, reading_json);
   return object;
 }
 
-json entry(const experiment_case& each) {
+json case_json(const experiment_case& each) {
   json object{{"name", each.name}, {"function", each.function}};
   if (each.control) object["control"] = true;
   if (each.opt_in) object["opt_in"] = true;
   object["parameters"] = each.parameters;
   if (!each.variables.empty()) object["variables"] = each.variables;
   if (!each.overrides.empty()) object["overrides"] = each.overrides;
-  object["repetitions"] = entries(each.repetitions);
+  object["repetitions"] = transformed(each.repetitions, repetition_json);
   return object;
 }
 
@@ -103,22 +95,21 @@ void save_result(const result& result) {
   const experiment& measured = result.experiment;
   json document{{"format", measured.workload ? workload_format : result_format},
                 {"experiment", measured.name}};
-  if (measured.workload) document["workload"] = {{"sites", entries(measured.workload->sites)}};
+  if (measured.workload) document["workload"] = {{"sites", transformed(measured.workload->sites, site_json)}};
   document.update({{"revision", measured.revision},
                    {"title", measured.title},
                    {"recorded_at", result.recorded_at},
                    {"environment", to_json(result.environment)},
-                   {"parameters", entries(measured.parameters)},
-                   {"readings", entries(measured.readings)},
-                   {"cases", entries(measured.cases)}});
+                   {"parameters", transformed(measured.parameters, parameter_json)},
+                   {"readings", transformed(measured.readings, description_json)},
+                   {"cases", transformed(measured.cases, case_json)}});
   write_file(result.path, to_text(document));
 }
 
 void save_plan(const fs::path& folder, const recorded_plan& plan) {
-  write_file(
-      folder / plan_file,
-      to_text(
-          {{"format", 1}, {"gpu_mark", plan.gpu_mark}, {"planned", plan.cases}, {"skipped", plan.skipped}}));
+  const json document{
+      {"format", 1}, {"gpu_mark", plan.gpu_mark}, {"planned", plan.cases}, {"skipped", plan.skipped}};
+  write_file(folder / plan_file, to_text(document));
 }
 
 }  // namespace cumemlab

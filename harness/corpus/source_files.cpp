@@ -1,9 +1,9 @@
 #include "corpus/source_files.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "support/file_io.hpp"
-#include "support/text.hpp"
 
 namespace cumemlab {
 namespace {
@@ -24,6 +24,26 @@ std::string code_of(const fs::path& file) {
     if (each.kind != token_kind::comment) code.append(each.text).push_back(' ');
   }
   return code;
+}
+
+std::size_t through(std::string_view rest, std::string_view end) {
+  const std::size_t found = rest.find(end, 2);
+  return found == std::string_view::npos ? rest.size() : found + end.size();
+}
+
+token first_token(std::string_view rest) {
+  if (rest.starts_with("//")) return {token_kind::comment, rest.substr(0, rest.find('\n'))};
+  if (rest.starts_with("/*")) return {token_kind::comment, rest.substr(0, through(rest, "*/"))};
+  if (rest.starts_with("R\"(")) return {token_kind::literal, rest.substr(0, through(rest, ")\""))};
+  std::size_t end = 1;
+  if (rest[0] == '"' || rest[0] == '\'') {
+    while (end < rest.size() && rest[end] != rest[0]) end += rest[end] == '\\' ? 2 : 1;
+    return {token_kind::literal, rest.substr(0, end + 1)};
+  }
+  if (!is_name_character(rest[0])) return {token_kind::symbol, rest.substr(0, 1)};
+  const bool number = is_digit(rest[0]);
+  while (end < rest.size() && is_name_character(rest[end], number ? "'" : "")) ++end;
+  return {number ? token_kind::literal : token_kind::word, rest.substr(0, end)};
 }
 
 }  // namespace
@@ -49,6 +69,15 @@ std::string source_hash(const fs::path& sources, const std::string& experiment) 
   std::string code;
   for (const fs::path& file : files) code += code_of(file);
   return short_hash(code);
+}
+
+std::vector<token> tokenize(std::string_view source) {
+  std::vector<token> tokens;
+  while (true) {
+    source.remove_prefix(std::min(source.find_first_not_of(" \t\r\n"), source.size()));
+    if (source.empty()) return tokens;
+    source.remove_prefix(tokens.emplace_back(first_token(source)).text.size());
+  }
 }
 
 }  // namespace cumemlab

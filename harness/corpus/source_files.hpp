@@ -1,9 +1,6 @@
 #pragma once
 
-#include <filesystem>
-#include <string>
-#include <string_view>
-#include <vector>
+#include "support/text.hpp"
 
 namespace cumemlab {
 
@@ -18,11 +15,10 @@ struct token {
 std::vector<token> tokenize(std::string_view source);
 
 // The probe headers that a file includes, at any depth, each after those it needs; then the file itself.
-std::vector<std::filesystem::path> with_included_headers(const std::filesystem::path& sources,
-                                                         const std::filesystem::path& file);
+std::vector<fs::path> with_included_headers(const fs::path& sources, const fs::path& file);
 
 // Covers the experiment and what it uses of the probe library. In C++ it is blind to comments and
 // spacing. Empty if the experiment's source is not there.
-std::string source_hash(const std::filesystem::path& sources, const std::string& experiment);
+std::string source_hash(const fs::path& sources, const std::string& experiment);
 
 }  // namespace cumemlab

@@ -76,6 +76,10 @@ std::vector<value> distinct(const std::vector<value>& samples) {
   return values;
 }
 
+std::vector<value> representative_values(const std::vector<value>& samples, unit unit) {
+  return is_timing(unit) && !samples.empty() ? std::vector{median(samples)} : distinct(samples);
+}
+
 std::int64_t parse_size(std::string_view text) { return read_size(text, true); }
 
 std::int64_t parse_amount(std::string_view text) {
@@ -124,9 +128,8 @@ std::string to_string(const stated_value& stated) {
 
 std::string to_string(const std::vector<value>& samples, unit unit) {
   if (samples.empty()) return "nothing";
-  if (is_timing(unit)) return to_string(median(samples), unit);
-  return joined(transformed(distinct(samples), [&](const value& each) { return to_string(each, unit); }),
-                " / ");
+  const auto text_of = [&](const value& each) { return to_string(each, unit); };
+  return joined(transformed(representative_values(samples, unit), text_of), " / ");
 }
 
 }  // namespace cumemlab

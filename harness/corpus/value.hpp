@@ -25,9 +25,13 @@ struct stated_value {
 
 // Empty for a word.
 std::optional<double> as_number(const value& value);
+// The same, with 0 for a word.
+inline double number_or_zero(const value& value) { return as_number(value).value_or(0); }
 value median(std::vector<value> samples);
 // In order of first appearance.
 std::vector<value> distinct(const std::vector<value>& samples);
+// Those, or for a timing its median alone.
+std::vector<value> representative_values(const std::vector<value>& samples, unit unit);
 
 // "68 MiB", "78.9GiB", "2 Gi", "4,000,000 bytes", to the nearest byte. Refuses "68 MB", which has two
 // meanings. Throws input_error.

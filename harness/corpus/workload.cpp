@@ -1,21 +1,12 @@
 #include "corpus/workload.hpp"
 
-#include <algorithm>
 #include <array>
 #include <map>
 
 namespace cumemlab::workload {
-namespace {
-
-bool may_be_in_a_name(char letter) {
-  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' || letter == '-' ||
-         letter == '.';
-}
-
-}  // namespace
 
 experiment described(const std::string& name) {
-  if (name.empty() || name.size() > 100 || !std::ranges::all_of(name, may_be_in_a_name) || name[0] == '.' ||
+  if (name.empty() || name.size() > 100 || !has_only_name_characters(name, "-.") || name[0] == '.' ||
       name[0] == '-')
     throw input_error(
         fmt::format("--name {:.100}: it names a file, so it takes up to 100 letters, digits, _, - and ., and "
@@ -53,8 +44,7 @@ std::int64_t usual_spread(const std::string& reading, std::int64_t value) {
 
 std::string row_reading(const std::string& item, const std::string& library) {
   std::string plain = library.substr(0, 100);
-  std::ranges::replace_if(
-      plain, [](char letter) { return !may_be_in_a_name(letter); }, '_');
+  for (char& letter : plain) letter = is_name_character(letter, "-.") ? letter : '_';
   return fmt::format("{}[item={}{}]", row, item, plain.empty() ? "" : ",library=" + plain);
 }
 

@@ -14,28 +14,18 @@
 namespace cumemlab {
 namespace {
 
-json describe(const judgement& judged) {
-  const expectations& expected = *judged.expectations;
-  return {{"title", judged.result->experiment.title},
-          {"explanation", expected.explanation},
-          {"remedy", expected.remedy},
-          {"symptoms", expected.symptoms},
-          {"recognise", expected.recognise},
-          {"plot", expected.plot.empty() ? json() : json::parse(expected.plot)}};
-}
-
 json bundle_of(const installation& installed, const std::vector<judgement>& judgements,
                const peer_review& peers, const expectations_by_name& corpus,
                const std::vector<series>& sides) {
   json bundle{{"counts", counts_json(count_verdicts(judgements))},
               {"dissents", dissents_json(peers.dissents)},
               {"gaps", describe_gaps(peers.gaps)},
-              {"warnings", idle_rules_in(judgements)},
+              {"warnings", unreachable_rules_in(judgements)},
               {"costs", json::array()}};
   for (const auto& [title, costs] : cost_tables(judgements, corpus, installed)) {
     bundle["costs"].push_back({{"title", title.text}, {"columns", costs.columns}, {"rows", costs.texts()}});
   }
-  for (const auto& [judged, runs] : group_alike(judgements, peers)) {
+  for (const auto& [judged, runs] : group_by_outcome(judgements, peers)) {
     const result& each = *judged->result;
     json& entry = bundle["results"].emplace_back(result_json(*judged));
     entry["runs"] = runs;
@@ -54,8 +44,14 @@ json bundle_of(const installation& installed, const std::vector<judgement>& judg
     for (const finding& found : judged->findings)
       words[found.case_id][found.observed.name] =
           reading_words(each.experiment, found.case_id, found.observed.name);
-    about = describe(*judged);
-    about["words"] = std::move(words);
+    const expectations& expected = *judged->expectations;
+    about = {{"title", each.experiment.title},
+             {"explanation", expected.explanation},
+             {"remedy", expected.remedy},
+             {"symptoms", expected.symptoms},
+             {"recognise", expected.recognise},
+             {"plot", expected.plot.empty() ? json() : json::parse(expected.plot)},
+             {"words", std::move(words)}};
   }
   const comparison compared = compare_judged(sides, judgements, peers, corpus);
   bundle["comparison"] = compare_json(compared, verdict_on(compared, corpus));

@@ -74,40 +74,27 @@ std::pair<run_status, std::string> conclude(const process_outcome& outcome, tran
 
 }  // namespace
 
-repetition run_case(const fs::path& program, const experiment& described, const experiment_case& chosen,
-                    const target& target) {
-  process_request request{{program, "--case", chosen.name, "--json"}, target.variables, target.time_limit};
-  for (const auto& [name, text] : chosen.overrides)
-    request.arguments.push_back(fmt::format("--{}={}", name, text));
-  for (const auto& [name, text] : chosen.variables) request.variables[name] = text;
-
-  const process_outcome outcome = run_process(request);
-  transcript read = read_transcripts(outcome, described, 1).front();
-  const auto [status, reason] = conclude(outcome, read, target);
-  return {status, without_private_names(reason.substr(0, 1000)), read.notes["meter"],
-          std::round(outcome.seconds * 1000) / 1000, std::move(read.readings)};
-}
-
-std::vector<repetition> run_together(const fs::path& program, const experiment& described,
-                                     const std::vector<experiment_case*>& cases, const target& target) {
-  process_request request{{program, "--json"}, target.variables, target.time_limit};
-  for (const experiment_case* each : cases)
-    request.arguments.insert(request.arguments.end(), {"--case", each->name});
+std::size_t measurement::run(const experiment& measured, const std::vector<experiment_case*>& cases) {
+  const bool shared = cases.size() > 1;
+  process_request request{{installed_.experiments() / measured.name}, target_.variables, target_.time_limit};
+  std::vector<std::string>& arguments = request.arguments;
+  for (const experiment_case* each : cases) arguments.insert(arguments.end(), {"--case", each->name});
+  arguments.insert(shared ? arguments.begin() + 1 : arguments.end(), "--json");
+  for (const std::string& each : assignments(cases.front()->overrides)) arguments.push_back("--" + each);
   for (const auto& [name, text] : cases.front()->variables) request.variables[name] = text;
 
   const process_outcome outcome = run_process(request);
-  std::vector<transcript> all = read_transcripts(outcome, described, cases.size());
+  std::vector<transcript> all = read_transcripts(outcome, measured, cases.size());
   const double share = std::round(outcome.seconds * 1000 / static_cast<double>(all.size())) / 1000;
-  std::vector<repetition> completed;
-  for (transcript& read : all) {
+  for (std::size_t i = 0; i < all.size(); ++i) {
     // How the process ended is the last case's doing.
-    if (conclude(&read == &all.back() ? outcome : process_outcome{}, read, target).first !=
-        run_status::completed)
-      break;
-    completed.push_back(
-        {run_status::completed, "", read.notes["meter"], share, std::move(read.readings), true});
+    const auto [status, reason] =
+        conclude(i + 1 == all.size() ? outcome : process_outcome{}, all[i], target_);
+    if (shared && status != run_status::completed) return i;
+    cases[i]->repetitions.push_back({status, without_private_names(reason.substr(0, 1000)),
+                                     all[i].notes["meter"], share, std::move(all[i].readings), shared});
   }
-  return completed;
+  return all.size();
 }
 
 }  // namespace cumemlab

@@ -4,7 +4,6 @@
 #include "check/judge.hpp"
 #include "corpus/catalog.hpp"
 #include "corpus/expected_file.hpp"
-#include "corpus/installation.hpp"
 #include "run/gpu_holders.hpp"
 #include "support/console.hpp"
 #include "support/json_writer.hpp"

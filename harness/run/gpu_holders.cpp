@@ -5,9 +5,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
-#include <iterator>
-#include <sstream>
 
 #include "corpus/value.hpp"
 #include "support/process.hpp"

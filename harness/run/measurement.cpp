@@ -29,7 +29,7 @@ void measurement::prepare(const experiment& measured, const experiment_case& nex
 
 void measurement::run_alone(const experiment& measured, experiment_case& each) {
   prepare(measured, each);
-  each.repetitions.push_back(run_case(installed_.experiments() / measured.name, measured, each, target_));
+  run(measured, {&each});
   // The holder can be what disturbed the meter: it makes a case's own second process leave 64 KiB behind.
   if (used_at_start_.empty() || each.repetitions.back().status != run_status::inconclusive) return;
   each.repetitions.pop_back();
@@ -39,7 +39,7 @@ void measurement::run_alone(const experiment& measured, experiment_case& each) {
 void measurement::run_undisturbed(const experiment& measured, experiment_case& each) {
   starting_(measured, each);
   driver_holder_.reset();
-  each.repetitions.push_back(run_case(installed_.experiments() / measured.name, measured, each, target_));
+  run(measured, {&each});
 }
 
 void measurement::run_planned(experiment& measured, const std::vector<std::size_t>& chosen,
@@ -57,11 +57,9 @@ void measurement::run_planned(experiment& measured, const std::vector<std::size_
         continue;
       }
       prepare(measured, each);
-      const std::vector<repetition> completed =
-          run_together(installed_.experiments() / measured.name, measured, together, target_);
-      for (std::size_t i = 0; i < completed.size(); ++i) together[i]->repetitions.push_back(completed[i]);
+      const std::size_t completed = run(measured, together);
       // Whatever stopped the process is blamed on a case only once it has happened to that case alone.
-      for (std::size_t i = completed.size(); i < together.size(); ++i) run_alone(measured, *together[i]);
+      for (std::size_t i = completed; i < together.size(); ++i) run_alone(measured, *together[i]);
     }
     if (!is_meter_control(each) || status_of(each).first != run_status::completed) continue;
     meter_control_ = each.repetitions;

@@ -9,15 +9,6 @@
 
 namespace cumemlab {
 
-// Runs one case once, in a fresh process. Whatever goes wrong with it is in the repetition's status.
-repetition run_case(const fs::path& program, const experiment& described, const experiment_case& chosen,
-                    const target& target);
-
-// Runs the cases, which have the same variables and no overrides, once each in one process. Returns a
-// repetition for each of those that completed before any did not.
-std::vector<repetition> run_together(const fs::path& program, const experiment& described,
-                                     const std::vector<experiment_case*>& cases, const target& target);
-
 // Runs cases on one target, in as few processes as leaves their readings alone.
 class measurement {
  public:
@@ -31,6 +22,10 @@ class measurement {
   void run_undisturbed(const experiment& measured, experiment_case& each);
 
  private:
+  // Runs the cases once each in a fresh process, and returns how many got a repetition. One alone always
+  // does, with whatever went wrong in its status. Several have the same variables and no overrides, and get
+  // one up to the first that did not complete.
+  std::size_t run(const experiment& measured, const std::vector<experiment_case*>& cases);
   void run_alone(const experiment& measured, experiment_case& each);
   void prepare(const experiment& measured, const experiment_case& next);
 
@@ -41,5 +36,10 @@ class measurement {
   std::string used_at_start_;
   std::vector<repetition> meter_control_;
 };
+
+// Runs a workload that often, and saves the result with its log and its ledgers beside it. If it throws, an
+// earlier result is as it was.
+void measure_workload(const installation& installed, const target& on, const workload_request& request,
+                      int repetitions, result& into);
 
 }  // namespace cumemlab

@@ -1,10 +1,14 @@
 #include "run/plan.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <charconv>
 #include <set>
 
 #include "corpus/catalog.hpp"
+#include "corpus/workload.hpp"
+#include "support/process.hpp"
 
 namespace cumemlab {
 namespace {
@@ -102,6 +106,30 @@ run_plan plan_experiments(const installation& installed, const selection& wanted
   if (plan.empty()) throw input_error("those cases fill the card; add --opt-in, or name them in full");
   for (const std::string& assignment : wanted.assignments) assign(plan, assignment);
   return {plan, skipped};
+}
+
+bool can_run(const std::string& program) {
+  const auto is_program = [](const fs::path& file) {
+    return access(file.c_str(), X_OK) == 0 && !fs::is_directory(file);
+  };
+  if (program.find('/') != std::string::npos) return is_program(program);
+  return std::ranges::any_of(
+      split(environment_variable("PATH").value_or("/bin:/usr/bin"), ':'),
+      [&](const std::string& folder) { return is_program(fs::path(folder) / program); });
+}
+
+experiment plan_workload(const installation& installed, const workload_request& request) {
+  constexpr const char* example = "as in `cumemlab run --name finetune -- python finetune.py`";
+  if (request.name.empty()) throw input_error(fmt::format("a program needs --name, {}", example));
+  if (request.command.empty())
+    throw input_error(fmt::format("--name needs a program after two dashes, {}", example));
+  experiment described = workload::described(request.name);
+  if (known_experiments(installed).contains(lowercase(request.name)))
+    throw input_error(fmt::format("--name {}: that is an experiment's name; choose another", request.name));
+  if (!can_run(request.command.front()))
+    throw input_error(fmt::format("cannot run {}: there is no such program, or it is not executable",
+                                  request.command.front()));
+  return described;
 }
 
 }  // namespace

@@ -1,8 +1,16 @@
 #pragma once
 
-#include "run/workload_run.hpp"
+#include "corpus/installation.hpp"
+#include "corpus/result.hpp"
 
 namespace cumemlab {
+
+struct workload_request {
+  std::string name;
+  std::vector<std::string> command;
+  double stop_after = 0;  // Seconds; 0 is never, for both.
+  double time_limit = 0;
+};
 
 struct selection {
   std::vector<std::string> experiments;  // Empty for all.

@@ -10,7 +10,6 @@
 #include "corpus/workload.hpp"
 #include "report/report.hpp"
 #include "run/suite.hpp"
-#include "run/target.hpp"
 #include "search/search.hpp"
 #include "support/console.hpp"
 #include "support/file_io.hpp"
@@ -42,29 +41,6 @@ fs::path fresh_folder() {
   return folder;
 }
 
-suite_callbacks callbacks_for(const expectations_by_name& expected) {
-  const auto judged = [&expected](const result& each) {
-    return judge(each, expectations_for(expected, each.experiment.name));
-  };
-  const auto changed_cases = [judged](const result& each) {
-    std::vector<std::string> ids;
-    for (const finding& found : judged(each).findings) {
-      if (found.verdict == verdict::changed) ids.push_back(found.case_id);
-    }
-    return ids;
-  };
-  const auto finished = [judged](const result& each, bool resumed) {
-    double seconds = 0;
-    for (const experiment_case& one : each.experiment.cases) {
-      for (const repetition& run : one.repetitions) seconds += run.seconds;
-    }
-    tell(fmt::format("{} on {}: {} ({})", each.experiment.name, driver_label(each.environment),
-                     to_string(count_verdicts(judged(each)).worst()),
-                     resumed ? "already recorded" : fmt::format("{:.1f} s", seconds)));
-  };
-  return {show_progress, changed_cases, finished};
-}
-
 std::vector<result> measure(const installation& installed, const std::vector<target>& targets,
                             const run_plan& plan, run_options& options,
                             const expectations_by_name& expected) {
@@ -77,7 +53,7 @@ std::vector<result> measure(const installation& installed, const std::vector<tar
   if (options.suite.output.empty()) options.suite.output = fresh_folder();
   tell(
       fmt::format("Measuring on {} into {}", targets.front().environment.gpu, options.suite.output.string()));
-  return run_suite(installed, targets, plan, options.suite, callbacks_for(expected));
+  return run_suite(installed, targets, plan, options.suite, expected);
 }
 
 // A drawing that fails never costs the measurement, nor changes its exit code.
@@ -178,8 +154,8 @@ exit_code run_and_judge(const installation& installed, run_options& options) {
   peer_review peers = review_peers(results, {});
   for (const auto& [name, reason] : plan.skipped) peers.add_gap("Skipped: " + reason, {options.suite.output});
   const expectations_by_name corpus = corpus_data(installed, expected);
-  document summary = check_document(judgements, peers, options.view);
-  add_costs(summary, cost_tables(judgements, corpus, installed));
+  document summary =
+      check_document(judgements, peers, options.view, cost_tables(judgements, corpus, installed));
   exit_code code = exit_code_for(judgements, peers, options.view.strict);
   if (targets.size() > 1) {
     const std::vector<series> by_driver = order_by_driver(results);
@@ -237,12 +213,10 @@ command run_command(const installation& installed) {
            {"--env", &in.target.passed_on, "Pass an environment variable on to the cases", "NAME[=VALUE]"},
            {"--opt-in", &in.selection.opt_in, "Also run the cases that fill the card"},
            device_option(in.target),
-           {"--timeout",
-            &in.timeout,
-            "Seconds that one case may take (default: 60, and for a program no limit)",
-            "",
-            false,
-            {0.1, 1e8}},
+           {.names = "--timeout",
+            .into = &in.timeout,
+            .meaning = "Seconds that one case may take (default: 60, and for a program no limit)",
+            .range = {0.1, 1e8}},
            {"--resume", &in.suite.resume, "Keep the folder's results, and run the rest"},
            {.names = "--overwrite",
             .into = &in.suite.overwrite,

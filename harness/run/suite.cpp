@@ -9,9 +9,11 @@
 #include <utility>
 
 #include "accounting/frameworks.hpp"
+#include "check/judge.hpp"
 #include "corpus/result_file.hpp"
 #include "corpus/source_files.hpp"
 #include "run/measurement.hpp"
+#include "support/console.hpp"
 #include "support/file_io.hpp"
 
 namespace cumemlab {
@@ -169,13 +171,39 @@ void mark_outdated(const job& saved, std::span<const job> to_come) {
   }
 }
 
+// The cases that changed run again, to tell a steady change from a flaky one.
+void repeat_changed_cases(measurement& gpu, result& measured, const expectations& expected) {
+  std::set<std::string> changed;
+  for (const finding& found : judge(measured, expected).findings) {
+    if (found.verdict == verdict::changed) changed.insert(found.case_id);
+  }
+  bool repeated = false;
+  for (experiment_case& each : measured.experiment.cases) {
+    if (!changed.contains(case_id(each))) continue;
+    for (; each.repetitions.size() < repetitions_of_a_change; repeated = true)
+      gpu.run_undisturbed(measured.experiment, each);
+  }
+  if (repeated) save_result(measured);
+}
+
+void tell_verdict(const job& done, const expectations& expected) {
+  const result& each = done.result;
+  double seconds = 0;
+  for (const experiment_case& one : each.experiment.cases) {
+    for (const repetition& run : one.repetitions) seconds += run.seconds;
+  }
+  tell(fmt::format("{} on {}: {} ({})", each.experiment.name, driver_label(each.environment),
+                   to_string(count_verdicts(judge(each, expected)).worst()),
+                   done.resumed ? "already recorded" : fmt::format("{:.1f} s", seconds)));
+}
+
 }  // namespace
 
 std::string utc_now() { return fmt::format("{:%Y-%m-%dT%H:%M:%SZ}", fmt::gmtime(std::time(nullptr))); }
 
 std::vector<result> run_suite(const installation& installed, const std::vector<target>& targets,
                               const run_plan& plan, const suite_options& options,
-                              const suite_callbacks& callbacks) {
+                              const expectations_by_name& expected) {
   std::vector<job> jobs = prepare_jobs(installed, targets, plan.experiments, options);
   const std::list<folder_lock> locks = claim_folders(jobs, plan.skipped, options);
   std::size_t done = 0;
@@ -186,7 +214,7 @@ std::vector<result> run_suite(const installation& installed, const std::vector<t
     std::size_t added = 0;
     for (const experiment_case& each : measured.cases)
       added += std::min<std::size_t>(each.repetitions.size(), options.repetitions);
-    callbacks.starting(done + added, total, measured.name + " " + case_id(next));
+    show_progress(done + added, total, measured.name + " " + case_id(next));
   };
 
   std::vector<result> results;
@@ -207,19 +235,12 @@ std::vector<result> run_suite(const installation& installed, const std::vector<t
       save_result(each.result);
     }
     if (!each.resumed) mark_outdated(each, {&each + 1, jobs.data() + jobs.size()});
+    const expectations& about = expectations_for(expected, measured.name);
     // A resumed result too, since its run may have been killed just here.
     // A user's command never runs more often than was asked.
-    const std::vector<std::string> changed =
-        measured.workload ? std::vector<std::string>{} : callbacks.changed_cases(each.result);
-    bool repeated = false;
-    for (experiment_case& chosen : measured.cases) {
-      if (std::ranges::find(changed, case_id(chosen)) == changed.end()) continue;
-      for (; chosen.repetitions.size() < repetitions_of_a_change; repeated = true)
-        gpu->run_undisturbed(measured, chosen);
-    }
-    if (repeated) save_result(each.result);
+    if (!measured.workload) repeat_changed_cases(*gpu, each.result, about);
     if (!each.resumed) done += each.planned->chosen.size() * options.repetitions;
-    callbacks.finished(each.result, each.resumed);
+    tell_verdict(each, about);
     results.push_back(std::move(each.result));
   }
   return results;

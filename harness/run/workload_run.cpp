@@ -1,31 +1,14 @@
-#include "run/workload_run.hpp"
-
-#include <unistd.h>
-
-#include <algorithm>
-
 #include "command/explain_options.hpp"
 #include "command/saved_run.hpp"
-#include "corpus/catalog.hpp"
 #include "corpus/result_file.hpp"
 #include "corpus/workload.hpp"
+#include "run/measurement.hpp"
 #include "support/console.hpp"
 #include "support/file_io.hpp"
 #include "support/interruption.hpp"
-#include "support/process.hpp"
 
 namespace cumemlab {
 namespace {
-
-bool can_run(const std::string& program) {
-  const auto is_program = [](const fs::path& file) {
-    return access(file.c_str(), X_OK) == 0 && !fs::is_directory(file);
-  };
-  if (program.find('/') != std::string::npos) return is_program(program);
-  return std::ranges::any_of(
-      split(environment_variable("PATH").value_or("/bin:/usr/bin"), ':'),
-      [&](const std::string& folder) { return is_program(fs::path(folder) / program); });
-}
 
 fs::path beside(const result& each, const char* suffix) {
   return each.path.parent_path() / (each.experiment.name + suffix);
@@ -91,20 +74,6 @@ void run_once(const installation& installed, const target& on, const workload_re
 }
 
 }  // namespace
-
-experiment plan_workload(const installation& installed, const workload_request& request) {
-  constexpr const char* example = "as in `cumemlab run --name finetune -- python finetune.py`";
-  if (request.name.empty()) throw input_error(fmt::format("a program needs --name, {}", example));
-  if (request.command.empty())
-    throw input_error(fmt::format("--name needs a program after two dashes, {}", example));
-  experiment described = workload::described(request.name);
-  if (known_experiments(installed).contains(lowercase(request.name)))
-    throw input_error(fmt::format("--name {}: that is an experiment's name; choose another", request.name));
-  if (!can_run(request.command.front()))
-    throw input_error(fmt::format("cannot run {}: there is no such program, or it is not executable",
-                                  request.command.front()));
-  return described;
-}
 
 void measure_workload(const installation& installed, const target& on, const workload_request& request,
                       int repetitions, result& into) {

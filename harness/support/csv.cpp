@@ -1,6 +1,6 @@
+#include <algorithm>
 #include <cstdlib>
 
-#include <algorithm>
 #include "support/document.hpp"
 #include "support/text.hpp"
 

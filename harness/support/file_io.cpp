@@ -10,9 +10,7 @@
 #include <cstring>
 #include <fstream>
 #include <set>
-#include <sstream>
 
-#include "support/input_file.hpp"
 #include "support/interruption.hpp"
 #include "support/process.hpp"
 #include "support/text.hpp"

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <iosfwd>
 #include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include <functional>
-#include <iosfwd>
-#include <memory>
 #include "support/errors.hpp"
 
 namespace cumemlab {

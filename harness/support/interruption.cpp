@@ -17,7 +17,7 @@ struct leftovers {
   pid_t owner = getpid();
   std::vector<pid_t> keepers;
   std::vector<std::string> paths;
-  std::string last_words;
+  std::string message;
 };
 
 // Never destroyed: a signal can come during exit.
@@ -38,7 +38,7 @@ void clear_away(int signal_number) {
         0)
       waitpid(remover, nullptr, 0);
   }
-  std::ignore = write(STDERR_FILENO, pending().last_words.data(), pending().last_words.size());
+  std::ignore = write(STDERR_FILENO, pending().message.data(), pending().message.size());
   end_like(signal_number);
 }
 
@@ -63,7 +63,7 @@ void remove_if_interrupted(const fs::path& path) {
 
 void say_if_interrupted(const std::string& line) {
   const held_signals held;
-  pending().last_words = line.empty() ? "" : line + "\n";
+  pending().message = line.empty() ? "" : line + "\n";
 }
 
 void forget_path(const fs::path& path) {

@@ -24,19 +24,12 @@ struct text_renderer {
   }
 
   std::string painted(const std::string& text, tone tone) const {
-    switch (tone) {
-      case tone::good:
-        return styled(text, fmt::fg(fmt::terminal_color::green));
-      case tone::warning:
-        return styled(text, fmt::fg(fmt::terminal_color::yellow));
-      case tone::bad:
-        return styled(text, fmt::fg(fmt::terminal_color::red) | fmt::emphasis::bold);
-      case tone::faint:
-        return styled(text, fmt::emphasis::faint);
-      case tone::plain:
-        break;
-    }
-    return text;
+    static const std::map<cumemlab::tone, fmt::text_style> styles{
+        {tone::good, fmt::fg(fmt::terminal_color::green)},
+        {tone::warning, fmt::fg(fmt::terminal_color::yellow)},
+        {tone::bad, fmt::fg(fmt::terminal_color::red) | fmt::emphasis::bold},
+        {tone::faint, fmt::emphasis::faint}};
+    return tone == tone::plain ? text : styled(text, styles.at(tone));
   }
 
   std::string operator()(const heading& block) const {

@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <cctype>
 #include <cstdlib>
 #include <regex>
 
@@ -15,8 +14,7 @@ namespace {
 void replace_name(std::string& text, const std::string& name, const std::string& replacement) {
   if (name.size() < 2) return;
   const auto in_word = [&](std::size_t place) {
-    return place < text.size() &&
-           (std::isalnum(static_cast<unsigned char>(text[place])) != 0 || text[place] == '_');
+    return place < text.size() && is_name_character(text[place]);
   };
   for (std::size_t place = text.find(name); place != std::string::npos; place = text.find(name, place)) {
     if (in_word(place - 1) || in_word(place + name.size())) {
@@ -28,18 +26,14 @@ void replace_name(std::string& text, const std::string& name, const std::string&
   }
 }
 
-std::string without_paths_and_uuids(std::string text) {
-  static const std::regex home(R"((/home|/Users)/[^/\s"']{1,64}|/root\b)");
-  static const std::regex uuid("[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}");
-  if (const char* own_home = std::getenv("HOME")) replace_name(text, own_home, "~");
-  return std::regex_replace(std::regex_replace(text, home, "~"), uuid, "<uuid>");
-}
-
 }  // namespace
 
 std::string without_private_names(std::string text) {
   if (text.empty()) return text;
-  text = without_paths_and_uuids(std::move(text));
+  static const std::regex home(R"((/home|/Users)/[^/\s"']{1,64}|/root\b)");
+  static const std::regex uuid("[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}");
+  if (const char* own_home = std::getenv("HOME")) replace_name(text, own_home, "~");
+  text = std::regex_replace(std::regex_replace(text, home, "~"), uuid, "<uuid>");
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
   replace_name(text, host.data(), "<host>");

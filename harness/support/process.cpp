@@ -8,15 +8,13 @@
 #include <unistd.h>
 
 #include <array>
-#include <csignal>
 #include <cstring>
-#include <utility>
-
 #include <fstream>
 #include <sstream>
+#include <utility>
+
 #include "support/document.hpp"
 #include "support/interruption.hpp"
-#include "support/text.hpp"
 
 namespace cumemlab {
 namespace {
@@ -50,6 +48,13 @@ struct pipe_ends {
     return {ends[0], POLLIN, 0};
   }
 };
+
+// Without `input` the process reads nothing.
+void redirect(int output, int errors, int input = -1) {
+  dup2(input >= 0 ? input : open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  dup2(output, STDOUT_FILENO);
+  dup2(errors, STDERR_FILENO);
+}
 
 [[noreturn]] void become(const process_request& request, int output, int errors, int input = -1) {
   const rlimit no_core_file{0, 0};
@@ -97,12 +102,6 @@ void record_end(int status, process_outcome& outcome) {
 }
 
 }  // namespace
-
-void redirect(int output, int errors, int input) {
-  dup2(input >= 0 ? input : open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-  dup2(output, STDOUT_FILENO);
-  dup2(errors, STDERR_FILENO);
-}
 
 void execute(const std::vector<std::string>& arguments, const settings& variables) {
   const auto pointers_to = [](const std::vector<std::string>& texts) {
@@ -207,6 +206,39 @@ std::string background_process::ask() const {
     return "";
   }
   return answer.substr(0, std::max<ssize_t>(recv(socket_, answer.data(), answer.size(), 0), 0));
+}
+
+logged_outcome run_logged(const logged_request& request, const std::function<void()>& meanwhile) {
+  constexpr double seconds_to_end = 30;
+  const auto start = clock::now();
+  const pid_t keeper = start_keeper([&] {
+    const int log = open(request.log.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+    redirect(log, log);
+    execute(request.arguments, request.variables);
+  });
+  logged_outcome outcome;
+  double& seconds = outcome.process.seconds;
+  bool timed_out = false;
+  int status = 0;
+  for (; waitpid(keeper, &status, WNOHANG) == 0; usleep(20'000)) {
+    meanwhile();
+    seconds = std::chrono::duration<double>(clock::now() - start).count();
+    if (request.stop_after > 0 && seconds >= request.stop_after && !outcome.was_stopped) {
+      outcome.was_stopped = true;
+      ask_to_end(keeper);
+    }
+    timed_out =
+        timed_out || (!outcome.was_stopped && request.time_limit > 0 && seconds >= request.time_limit);
+    if (timed_out || (outcome.was_stopped && seconds >= request.stop_after + seconds_to_end))
+      kill(keeper, SIGTERM);
+  }
+  forget_keeper(keeper);
+  outcome.was_stopped = outcome.was_stopped && !timed_out;
+  outcome.process.end = timed_out           ? process_end::timed_out
+                        : WIFEXITED(status) ? process_end::exited
+                                            : process_end::signalled;
+  outcome.process.code = WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status);
+  return outcome;
 }
 
 std::string describe_end(const process_outcome& outcome) {

@@ -19,8 +19,7 @@ std::optional<std::string> environment_variable(const char* name);
 // A file of its folder in /proc. Empty if it cannot be read: a process may end at any moment.
 std::string process_text(pid_t process, const char* name);
 
-// For the child of a fork. Without `input` it reads nothing.
-void redirect(int output, int errors, int input = -1);
+// For the child of a fork.
 [[noreturn]] void execute(const std::vector<std::string>& arguments, const settings& variables);
 
 struct process_request {

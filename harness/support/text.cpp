@@ -2,7 +2,6 @@
 
 #include <fnmatch.h>
 
-#include <algorithm>
 #include <cctype>
 #include <cstdint>
 #include <numeric>
@@ -26,6 +25,15 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 }
 
 }  // namespace
+
+bool is_name_character(char letter, std::string_view also) {
+  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' ||
+         also.find(letter) != std::string_view::npos;
+}
+
+bool has_only_name_characters(std::string_view text, std::string_view also) {
+  return std::ranges::all_of(text, [&](char letter) { return is_name_character(letter, also); });
+}
 
 std::string_view trimmed(std::string_view text) {
   const auto is_space = [](char letter) {
@@ -103,11 +111,7 @@ std::string suggestion(std::string_view name, const std::vector<std::string>& kn
 }
 
 std::string shell_word(std::string_view text) {
-  const auto plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 ||
-           std::string_view("_-+=:,./").find(static_cast<char>(letter)) != std::string_view::npos;
-  };
-  if (!text.empty() && std::ranges::all_of(text, plain)) return std::string(text);
+  if (!text.empty() && has_only_name_characters(text, "-+=:,./")) return std::string(text);
   return "'" + joined(split(text, '\''), R"('\'')") + "'";
 }
 

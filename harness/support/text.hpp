@@ -22,6 +22,9 @@ std::vector<std::string> assignments(const settings& settings);
 std::string to_string(const settings& settings);
 
 inline bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+// A letter, a digit, an underscore, or one of `also`.
+bool is_name_character(char letter, std::string_view also = "");
+bool has_only_name_characters(std::string_view text, std::string_view also);
 std::string_view trimmed(std::string_view text);
 std::string lowercase(std::string_view text);
 std::vector<std::string> split(std::string_view text, char separator);

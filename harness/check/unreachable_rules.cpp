@@ -55,7 +55,8 @@ std::string fault_in_drivers(const driver_range& drivers, const std::vector<cons
 
 }  // namespace
 
-std::vector<std::string> idle_rules(const expectations& expected, const std::vector<const result*>& results) {
+std::vector<std::string> unreachable_rules(const expectations& expected,
+                                           const std::vector<const result*>& results) {
   std::set<std::string> warnings;
   // Any one result may be from before the experiment gained a parameter.
   const experiment& described = (*std::ranges::max_element(results, {}, [](const result* each) {

@@ -24,15 +24,16 @@ std::string outcome_of(const judgement& judged) {
 
 }  // namespace
 
-std::vector<alike> group_alike(const std::vector<judgement>& judgements, const peer_review& peers) {
-  std::vector<alike> groups;
+std::vector<outcome_group> group_by_outcome(const std::vector<judgement>& judgements,
+                                            const peer_review& peers) {
+  std::vector<outcome_group> groups;
   std::unordered_map<std::string, std::size_t> places;
   for (const judgement& judged : judgements) {
     const auto [place, is_new] = places.try_emplace(outcome_of(judged), groups.size());
     if (is_new) groups.push_back({&judged});
     std::ranges::copy(peers.run_names.at(judged.result), std::back_inserter(groups[place->second].runs));
   }
-  for (alike& group : groups) std::ranges::sort(group.runs);
+  for (outcome_group& group : groups) std::ranges::sort(group.runs);
   return groups;
 }
 
