@@ -64,13 +64,8 @@ def _newest_revision(name: str, results: list[Json]) -> list[Json]:
 
 def load_bundle(path: Path) -> Bundle:
     data = json.loads(path.read_text(encoding="utf-8"))
-    results: list[Json] = data["results"]
-    experiments = [
-        Experiment(name=name, results=_newest_revision(name, results), **described)
+    data["experiments"] = [
+        Experiment(name=name, results=_newest_revision(name, data["results"]), **described)
         for name, described in sorted(data["experiments"].items())
     ]
-    return Bundle(
-        experiments,
-        results,
-        *(data[key] for key in ("counts", "comparison", "dissents", "gaps", "warnings", "costs")),
-    )
+    return Bundle(**data)

@@ -2,14 +2,11 @@
 
 import io
 import os
-import warnings
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
@@ -21,7 +18,7 @@ from .points import PanelData, panel_data
 from .spec import Plot, SpecError, default_plot, plot_of
 
 PANEL_INCHES = 6
-DRAWERS: dict[str, Callable[[Axes, PanelData, Plot], None]] = {
+DRAWERS = {
     "bars": charts.draw_bars,
     "steps": charts.draw_steps,
     "line": charts.draw_line,
@@ -132,15 +129,13 @@ def draw(experiment: Experiment, folder: Path, *, with_panels: bool) -> Drawing:
         panels = _panels_with_data(experiment, plot)
     headline = style.printable(plot.headline if borne_out and plot.headline else experiment.title)
     caption = caption_lines(experiment, panels, plot)
-    with matplotlib.rc_context(style.SETTINGS), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        whole = _whole_figure(headline, caption, panels, plot)
-        save_figure(whole, folder / experiment.name)
-        separate = [
-            (data.panel.title, _panel_svg(data, plot, axes))
-            for data, axes in zip(panels, whole.axes, strict=True)
-            if with_panels
-        ]
+    whole = _whole_figure(headline, caption, panels, plot)
+    save_figure(whole, folder / experiment.name)
+    separate = [
+        (data.panel.title, _panel_svg(data, plot, axes))
+        for data, axes in zip(panels, whole.axes, strict=True)
+        if with_panels
+    ]
     return Drawing(headline, " ".join(caption), separate)
 
 

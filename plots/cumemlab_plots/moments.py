@@ -38,10 +38,8 @@ def _moment(seconds: float, words: str, snapshots: list[Json], look: Json | None
         ", ".join(filter(None, [f"{seconds:.2f} s", words]))
         + f": {earlier[-1]['meter'] / MIB:,.0f} MiB in use"
     )
-    made = Moment(min(seconds, snapshots[-1]["seconds"]), title)
-    made.sites = _rows(
-        next((each["sites"] for each in reversed(earlier) if each.get("sites")), []), "site", "owner"
-    )
+    sites: list[Json] = next((each["sites"] for each in reversed(earlier) if each.get("sites")), [])
+    made = Moment(min(seconds, snapshots[-1]["seconds"]), title, sites=_rows(sites, "site", "owner"))
     if look:
         made.title += f", {look['live'] / MIB:,.0f} of them live in {look['framework']}"
         holders = [{**each, "kind": KINDS.get(each["kind"], each["kind"])} for each in look["holders"]]

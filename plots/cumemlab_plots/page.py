@@ -54,21 +54,13 @@ def failures(bundle: Bundle) -> list[Json]:
     for result in bundle.results:
         environment = environment_of(result)
         for each in result["readings"]:
-            if each["verdict"] in ("changed", "inconclusive", "error"):
-                place = (
-                    (each["detail"],)
-                    if each["whole_case"]
-                    else (each["case"], each["reading"], each["observed"])
-                )
-                repeat = result["cases"].get(each["case"], result)["repeat"]
-                entry = {
-                    **each,
-                    "experiment": result["experiment"],
-                    "where": environment.label,
-                    "repeat": repeat,
-                }
-                key = (environment.id, result["experiment"], *place)
-                found.setdefault(key, {**entry, "runs": {}})["runs"].update(dict.fromkeys(result["runs"]))
+            if each["verdict"] not in ("changed", "inconclusive", "error"):
+                continue
+            place = ["detail"] if each["whole_case"] else ["case", "reading", "observed"]
+            key = (environment.id, result["experiment"], *(each[name] for name in place))
+            repeat = result["cases"].get(each["case"], result)["repeat"]
+            entry = {**each, "experiment": result["experiment"], "where": environment.label, "repeat": repeat}
+            found.setdefault(key, {**entry, "runs": {}})["runs"].update(dict.fromkeys(result["runs"]))
     return list(found.values())
 
 

@@ -1,8 +1,8 @@
 """Picks the readings that a panel shows, each with its value in every environment."""
 
-import re
+import glob
 from dataclasses import dataclass, field
-from functools import cache
+from fnmatch import fnmatchcase
 from statistics import median_low
 
 from . import style
@@ -37,7 +37,8 @@ class Point:
 
     def text(self, number: float | None = None) -> str:
         """The whole range, or one number, with the unit."""
-        amount = style.range_text(self.numbers if number is None else [number])
+        ends = (min(self.numbers), max(self.numbers)) if number is None else (number,)
+        amount = " to ".join(dict.fromkeys(map(style.number_text, ends)))
         return amount if amount == "0" or self.unit == "count" else f"{amount} {self.unit}"
 
     def where(self, value: float | str) -> list[Environment]:
@@ -70,13 +71,9 @@ class PanelData:
         return [point for point in self.points if point[dimension] == value]
 
 
-@cache
-def _pattern(wildcard: str) -> re.Pattern[str]:
-    return re.compile(".*".join(map(re.escape, wildcard.split("*"))))
-
-
 def _rank(patterns: list[str], name: str) -> int | None:
-    return next((i for i, each in enumerate(patterns) if _pattern(each).fullmatch(name)), None)
+    literal = (glob.escape(each).replace("[*]", "*") for each in patterns)  # Only * is special.
+    return next((i for i, each in enumerate(literal) if fnmatchcase(name, each)), None)
 
 
 def _dimensions(result: Json, entry: Json) -> dict[str, str]:

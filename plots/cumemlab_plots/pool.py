@@ -1,10 +1,8 @@
 """Draws a scenario of `cumemlab replay`: the pool's addresses over time, and under them its counters."""
 
 import json
-import warnings
 from pathlib import Path
 
-import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.patches import Patch, Rectangle
@@ -73,14 +71,12 @@ def _draw_counters(axes: Axes, pool: Json, width: float) -> None:
 
 def draw_pool(data: Path, path: Path) -> None:
     pool = json.loads(data.read_text(encoding="utf-8"))
-    with matplotlib.rc_context(style.SETTINGS), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = style.headed_figure(pool["headline"], [pool["caption"]], 4.6)
-        addresses, counters = figure.subplots(2, 1, sharex=True, height_ratios=(2, 1))
-        # The last step gets some width, or what was pending at a late failure could not be seen.
-        width = max(1, pool["steps"] / 20)
-        _draw_addresses(addresses, pool, width)
-        _draw_counters(counters, pool, width)
-        for axis in (addresses.yaxis, counters.yaxis, counters.xaxis):
-            axis.set_major_formatter(TICKS)
-        save_figure(figure, path)
+    figure = style.headed_figure(pool["headline"], [pool["caption"]], 4.6)
+    addresses, counters = figure.subplots(2, 1, sharex=True, height_ratios=(2, 1))
+    # The last step gets some width, or what was pending at a late failure could not be seen.
+    width = max(1, pool["steps"] / 20)
+    _draw_addresses(addresses, pool, width)
+    _draw_counters(counters, pool, width)
+    for axis in (addresses.yaxis, counters.yaxis, counters.xaxis):
+        axis.set_major_formatter(TICKS)
+    save_figure(figure, path)

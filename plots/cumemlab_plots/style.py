@@ -1,8 +1,10 @@
 """Every mark differs in shape, pattern or wording as well as in colour."""
 
 import textwrap
+import warnings
 from typing import Any
 
+import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.transforms import ScaledTranslation
@@ -51,6 +53,8 @@ SETTINGS: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "cumemlab",
 }
+matplotlib.rcParams.update(SETTINGS)
+warnings.filterwarnings("ignore", "Glyph .* missing")
 
 
 def printable(text: str) -> str:
@@ -63,10 +67,6 @@ def number_text(number: float, sign: str = "") -> str:
         return "0"
     form = ".2g" if abs(number) < 1 else ",.1f" if abs(number) < 100 else ",.0f"
     return f"{number:{sign}{form}}".removesuffix(".0").replace("-", "\N{MINUS SIGN}")
-
-
-def range_text(numbers: list[float]) -> str:
-    return " to ".join(dict.fromkeys(number_text(each) for each in (min(numbers), max(numbers))))
 
 
 def wrapped(text: str, width: int) -> list[str]:

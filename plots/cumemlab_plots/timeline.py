@@ -1,14 +1,12 @@
 """Draws the timeline of `cumemlab explain`: for each process and device, memory over time and at its peak."""
 
 import json
-import warnings
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
 from typing import cast
 
-import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import SubFigure
 
@@ -60,23 +58,15 @@ def _name(item: str, owner: str) -> str:
     return NAMES.get(item, item) + (f" by {owner}" if owner else "")
 
 
-def _with_frameworks_split(ledger: Json) -> list[Json]:
+def _with_frameworks_split(ledger: Json) -> dict[tuple[str, str], int]:
     """A framework's blocks, as what is live and what is cached, once it has been asked."""
     live = {each["framework"]: each["live"] for each in ledger.get("allocators", []) if each["live"] >= 0}
     if ledger.get("tensors", -1) >= 0:
         live["PyTorch"] = ledger["tensors"]
-    rows, blocks = [], dict.fromkeys(live, 0)
-    for row in ledger["rows"]:
-        if row["owner"] in live and row["item"] in ("plain", "pool", "vmm"):
-            blocks[row["owner"]] += row["bytes"]
-        else:
-            rows.append(row)
-    for owner, size in blocks.items():
-        sizes = min(live[owner], size), max(size - live[owner], 0)
-        rows += [
-            {"item": item, "owner": owner, "bytes": each}
-            for item, each in zip(FRAMEWORK_PARTS, sizes, strict=True)
-        ]
+    rows = {(row["item"], row["owner"]): row["bytes"] for row in ledger["rows"]}
+    for owner, in_use in live.items():
+        blocks = sum(rows.pop((item, owner), 0) for item in ("plain", "pool", "vmm"))
+        rows["live", owner], rows["cached", owner] = min(in_use, blocks), max(blocks - in_use, 0)
     return rows
 
 
@@ -84,8 +74,8 @@ def _bands(ledgers: list[Json], sections: dict[str, str]) -> list[Band]:
     """Rows too thin to be seen are added up, within their section."""
     rows: dict[tuple[str, str], list[float]] = defaultdict(lambda: [0.0] * len(ledgers))
     for moment, ledger in enumerate(ledgers):
-        for row in _with_frameworks_split(ledger):
-            rows[row["item"], row["owner"]][moment] = max(0, row["bytes"] / MIB)
+        for key, size in _with_frameworks_split(ledger).items():
+            rows[key][moment] = max(0, size / MIB)
     least = SMALLEST_SHARE * max(ledger["meter"] for ledger in ledgers) / MIB
     largest = [key for key in sorted(rows, key=lambda key: -max(rows[key])) if max(rows[key]) > least]
     bands = []
@@ -187,15 +177,13 @@ def draw_timeline(path: Path, blocks: Path | None = None) -> None:
     caption = ["The context is grey. The black line is the memory in use, as the driver reports it."]
     if len(panels) > len(largest):
         caption.append(f"These are the {len(largest)} highest peaks of {len(panels)}.")
-    with matplotlib.rc_context(style.SETTINGS), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = style.headed_figure(headline, caption, PANEL_INCHES * len(largest))
-        grid = figure.add_gridspec(len(largest), 1)
-        drawn = [
-            _draw_device(figure.add_subfigure(grid[place]), process, device, sections, deaths)
-            for place, (process, device) in enumerate(largest)
-        ]
-        save_figure(figure, path)
+    figure = style.headed_figure(headline, caption, PANEL_INCHES * len(largest))
+    grid = figure.add_gridspec(len(largest), 1)
+    drawn = [
+        _draw_device(figure.add_subfigure(grid[place]), process, device, sections, deaths)
+        for place, (process, device) in enumerate(largest)
+    ]
+    save_figure(figure, path)
     if blocks is None:
         return
     moments = []

@@ -75,6 +75,13 @@ class Run:
         return max((each.peak() for each in self.processes), key=Ledger.total, default=Ledger(()))
 
 
+def _snapshot(line: dict[str, Any]) -> Snapshot:
+    held = line["ledger"]
+    start = line["seconds"], held["device"], line["occasion"], line["label"], ledger_from([held])
+    peaks = [each["live_peak"] for each in held.get("allocators", ()) if each["framework"] == "PyTorch"]
+    return Snapshot(*start, sum(peaks))
+
+
 def _process(path: Path) -> Process:
     *whole, last = path.read_text(encoding="utf-8-sig").split("\n")
     try:
@@ -92,21 +99,7 @@ def _process(path: Path) -> Process:
             warnings.warn(f"the journal {path.name} is incomplete: {reason}", stacklevel=3)
         if heading["journal_format"] != _JOURNAL_FORMAT:
             raise ValueError(f"this cumemlab reads format {_JOURNAL_FORMAT}, not {heading['journal_format']}")
-        snapshots = tuple(
-            Snapshot(
-                each["seconds"],
-                each["ledger"]["device"],
-                each["occasion"],
-                each["label"],
-                ledger_from([each["ledger"]]),
-                sum(
-                    one["live_peak"]
-                    for one in each["ledger"].get("allocators", ())
-                    if one["framework"] == "PyTorch"
-                ),
-            )
-            for each in lines
-        )
+        snapshots = tuple(map(_snapshot, lines))
         stalls: Any = next((each["stalls"] for each in reversed([heading, *lines]) if "stalls" in each), ())
         return Process(
             heading["pid"],
