@@ -80,7 +80,8 @@ void account::apply(const event& next) {
 // A MemPool can get its segments from another library, in whose row they then are.
 void account::take(events::pytorch_asked answer) {
   for (const events::pytorch_segment& each : answer.private_segments) {
-    if (live_.owner_of_address(each.address) == pytorch) continue;
+    const events::allocated* block = live_.allocation_at(each.address);
+    if (block != nullptr && block->owner == pytorch) continue;
     answer.reserved -= each.bytes;
     answer.tensors -= each.tensors;
   }
@@ -175,12 +176,8 @@ ledger account::ledger_of(int device, const site_namer& name_of) const {
                  });
   std::map<std::pair<item, std::string>, std::int64_t> rows;
   for (const site_row& each : made.sites) rows[{each.item, each.owner}] += each.bytes;
-  std::int64_t rest = made.meter;
-  for (const auto& [key, bytes] : rows) {
-    made.rows.push_back({key.first, key.second, bytes});
-    rest -= bytes;
-  }
-  made.rows.push_back({item::unexplained, "", rest});
+  for (const auto& [key, bytes] : rows) made.rows.push_back({key.first, key.second, bytes});
+  made.rows.push_back({item::unexplained, "", unexplained_on(device)});
 
   std::erase_if(made.sites, [](const site_row& each) { return each.site.empty(); });
   rename_sites(made.sites, name_of);

@@ -129,11 +129,6 @@ std::optional<int> allocations::device_of_address(handle address) const {
   return found != nullptr ? std::optional(found->device) : std::nullopt;
 }
 
-std::string allocations::owner_of_address(handle address) const {
-  const events::allocated* found = allocation_at(address);
-  return found != nullptr ? found->owner : "";
-}
-
 std::optional<int> allocations::device_of_handle(handle allocation) const {
   const auto found = handles_.find(allocation);
   return found == handles_.end() ? std::nullopt : std::optional(found->second.memory->device);

@@ -24,8 +24,8 @@ class allocations {
   void drop_context(handle context);
 
   std::optional<int> device_of_address(handle address) const;
-  // Empty if nothing is there.
-  std::string owner_of_address(handle address) const;
+  // Null if nothing is there.
+  const events::allocated* allocation_at(handle address) const;
   std::optional<int> device_of_handle(handle allocation) const;
   void add_to(ledger& into) const;
   std::int64_t total(int device, std::optional<item> which = std::nullopt) const;
@@ -64,7 +64,6 @@ class allocations {
                   std::int64_t bytes);
   void drop(reference& gone);
   const reference* mapping_at(handle address) const;
-  const events::allocated* allocation_at(handle address) const;
 
   std::unordered_map<handle, block> blocks_;
   std::unordered_map<handle, shared_page> pages_;

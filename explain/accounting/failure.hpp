@@ -13,8 +13,6 @@ struct neighbour {
   bool operator==(const neighbour&) const = default;
 };
 
-using cumemlab::request_kind;
-
 // What was so when a call ran out of memory.
 struct failure_facts {
   request_kind kind = request_kind::other;

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "accounting/failure.hpp"
-#include "accounting/gap.hpp"
 
 namespace cumemlab::explain {
 
@@ -47,6 +46,17 @@ struct setting_prediction {
   std::int64_t retries = 0;
 
   bool operator==(const setting_prediction&) const = default;
+};
+
+// The ways in which a ledger can lack some of what its program held.
+CUMEMLAB_NAMED_ENUM(gap_kind, not_traced, stopped, device_left_out, meter_failed, unseen_context, not_written,
+                    cut_short, damaged, rank_missing)
+
+struct gap {
+  gap_kind kind = gap_kind::not_traced;
+  std::string reason;
+
+  bool operator==(const gap&) const = default;
 };
 
 // What is known of one process.

@@ -121,6 +121,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(refused, device, pool, facts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(allocator_asked, device, counters)
 }  // namespace events
 
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(python_answer, refusals, looks, notes, versions,
+                                                died_of_memory)
+
 namespace {
 
 // In the order of the variant.
@@ -214,12 +217,7 @@ std::string ledgers_text(const std::vector<ledger>& ledgers) { return as_line(le
 
 python_answer parse_python_answer(std::string_view text) {
   const json told = parse_line(text);
-  python_answer answer;
-  read_if_any(told, "refusals", answer.refusals);
-  read_if_any(told, "looks", answer.looks);
-  read_if_any(told, "notes", answer.notes);
-  read_if_any(told, "versions", answer.versions);
-  read_if_any(told, "died_of_memory", answer.died_of_memory);
+  auto answer = told.get<python_answer>();
   for (json each : told.value("allocators", json::array())) {
     answer.allocators.push_back({each.at("device"), each});
     each["tensors"] = each.at("live");
@@ -279,7 +277,7 @@ event parse_event(std::string_view line) try {
 
 std::string timeline_text(const std::vector<history>& processes, advice_by_item advised) {
   json timeline{{"timeline_format", 1}, {"processes", json::array()}};
-  for (const item_description& meaning : item_descriptions()) {
+  for (const item_description& meaning : item_descriptions) {
     timeline["items"].push_back({{"name", meaning.name},
                                  {"section", meaning.section},
                                  {"basis", meaning.basis},

@@ -1,45 +1,13 @@
 #include "accounting/ledger.hpp"
 
 #include <algorithm>
-#include <array>
 #include <stdexcept>
 
 namespace cumemlab::explain {
-namespace {
-
-constexpr const char* allocations = "allocations";
-constexpr const char* context = "context";
-
-constexpr auto descriptions = std::to_array<item_description>({
-    {"plain", allocations, "computed"},
-    {"rounding", allocations, "computed"},
-    {"pool", allocations, "computed"},
-    {"pool_idle", allocations, "measured"},
-    {"graph_pool", allocations, "measured"},
-    {"graph_pool_idle", allocations, "measured"},
-    {"vmm", allocations, "computed"},
-    {"arrays", allocations, "measured"},
-    {"base", context, "measured"},
-    {"stack", context, "computed"},
-    {"code", context, "measured"},
-    {"graphs", context, "measured"},
-    {"streams", context, "measured"},
-    {"heap", context, "measured"},
-    {"observer", context, "estimated"},
-    {"unexplained", "unexplained", "computed"},
-});
-static_assert(descriptions.size() == static_cast<std::size_t>(item::unexplained) + 1);
-
-}  // namespace
-
-std::span<const item_description> item_descriptions() { return descriptions; }
-
-const item_description& describe(item which) { return descriptions.at(static_cast<std::size_t>(which)); }
 
 item item_named(std::string_view name) {
-  for (std::size_t i = 0; i < descriptions.size(); ++i) {
-    if (descriptions.at(i).name == name) return static_cast<item>(i);
-  }
+  const auto* found = std::ranges::find(item_descriptions, name, &item_description::name);
+  if (found != item_descriptions.end()) return static_cast<item>(found - item_descriptions.begin());
   throw std::invalid_argument("unknown item \"" + std::string(name) + "\"");
 }
 
@@ -52,10 +20,14 @@ std::int64_t ledger::total(item which) const {
 std::int64_t ledger::allocated_by(const std::string& owner) const {
   std::int64_t sum = 0;
   for (const row& each : rows) {
-    const bool is_block = each.item == item::plain || each.item == item::pool || each.item == item::vmm;
-    if (is_block && (owner.empty() || each.owner == owner)) sum += each.bytes;
+    if (is_block(each.item) && (owner.empty() || each.owner == owner)) sum += each.bytes;
   }
   return sum;
+}
+
+bool ledger::has_row(item which, const std::string& owner) const {
+  return std::ranges::any_of(rows,
+                             [&](const row& each) { return each.item == which && each.owner == owner; });
 }
 
 const allocator_counters* ledger::counters_of(std::string_view framework) const {

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,23 +30,49 @@ enum class item {
   unexplained,
 };
 
+// What a program asks for by size.
+constexpr bool is_block(item which) {
+  return which == item::plain || which == item::pool || which == item::vmm;
+}
+
 struct item_description {
   const char* name;
-  const char* section;
+  std::string_view section;
   const char* basis;
 };
+
+// In the order of the enum.
+inline constexpr auto item_descriptions = std::to_array<item_description>({
+    {"plain", "allocations", "computed"},
+    {"rounding", "allocations", "computed"},
+    {"pool", "allocations", "computed"},
+    {"pool_idle", "allocations", "measured"},
+    {"graph_pool", "allocations", "measured"},
+    {"graph_pool_idle", "allocations", "measured"},
+    {"vmm", "allocations", "computed"},
+    {"arrays", "allocations", "measured"},
+    {"base", "context", "measured"},
+    {"stack", "context", "computed"},
+    {"code", "context", "measured"},
+    {"graphs", "context", "measured"},
+    {"streams", "context", "measured"},
+    {"heap", "context", "measured"},
+    {"observer", "context", "estimated"},
+    {"unexplained", "unexplained", "computed"},
+});
+static_assert(item_descriptions.size() == static_cast<std::size_t>(item::unexplained) + 1);
+
+inline const item_description& describe(item which) {
+  return item_descriptions.at(static_cast<std::size_t>(which));
+}
+// Throws std::invalid_argument.
+item item_named(std::string_view name);
 
 struct advice {
   std::string freed_by;
   std::string experiment;  // That shows it; empty if none does.
 };
 using advice_by_item = std::map<std::string, advice>;
-
-// In the order of the enum.
-std::span<const item_description> item_descriptions();
-const item_description& describe(item which);
-// Throws std::invalid_argument.
-item item_named(std::string_view name);
 
 struct row {
   explain::item item = item::unexplained;
@@ -115,6 +141,9 @@ struct ledger {
   std::int64_t total(item which) const;
   // In the blocks that it asked for, or that anyone did if it is empty.
   std::int64_t allocated_by(const std::string& owner) const;
+  // PyTorch's; negative if it is not known.
+  std::int64_t cache() const { return tensors < 0 ? -1 : allocated_by(pytorch) - tensors; }
+  bool has_row(item which, const std::string& owner) const;
   // Null if that framework has not answered.
   const allocator_counters* counters_of(std::string_view framework) const;
   bool operator==(const ledger&) const = default;

@@ -5,16 +5,6 @@
 namespace cumemlab::explain {
 namespace {
 
-// A framework that allocates from pools has what is idle in them too.
-std::int64_t reserved_by(const std::string& framework, const ledger& held) {
-  const auto has = [&](item which) {
-    return std::ranges::any_of(
-        held.rows, [&](const row& each) { return each.item == which && each.owner == framework; });
-  };
-  return held.allocated_by(framework) +
-         (has(item::pool) || (!has(item::plain) && !has(item::vmm)) ? held.total(item::pool_idle) : 0);
-}
-
 std::vector<allocator_counters> those_with_a_peak(const ledger& held) {
   std::vector<allocator_counters> all = held.allocators;
   std::erase_if(all, [](const allocator_counters& each) { return each.live_peak <= 0; });
@@ -23,7 +13,12 @@ std::vector<allocator_counters> those_with_a_peak(const ledger& held) {
 
 std::int64_t reserved_by(const std::vector<allocator_counters>& allocators, const ledger& held) {
   std::int64_t sum = 0;
-  for (const allocator_counters& each : allocators) sum += reserved_by(each.framework, held);
+  for (const allocator_counters& each : allocators) {
+    const auto has = [&](item which) { return held.has_row(which, each.framework); };
+    sum += held.allocated_by(each.framework);
+    // A framework that allocates from pools has what is idle in them too.
+    if (has(item::pool) || (!has(item::plain) && !has(item::vmm))) sum += held.total(item::pool_idle);
+  }
   return sum;
 }
 

@@ -14,11 +14,9 @@ std::optional<memory_budget> budget_options::parsed() const {
 
 std::int64_t highest_figure(const saved_run& run, budget_figure which) {
   std::int64_t highest = 0;
-  for (const explain::history& process : run.processes) {
-    for (const int device : devices_in(process))
-      highest = std::max(highest, which == budget_figure::peak ? peak_of(process, device).ledger.meter
-                                                               : need_of(process, device).bytes);
-  }
+  for (const auto& [process, device, peak, end] : all_on_gpus(run))
+    highest = std::max(highest,
+                       which == budget_figure::peak ? peak->ledger.meter : need_of(*process, device).bytes);
   return highest;
 }
 

@@ -1,8 +1,7 @@
 #pragma once
 
-#include "accounting/gap.hpp"
+#include "accounting/history.hpp"
 #include "support/json_reader.hpp"
-#include "support/text.hpp"
 
 namespace cumemlab {
 

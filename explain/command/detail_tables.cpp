@@ -1,7 +1,6 @@
 // Call sites, stalls, and each GPU's total.
 
 #include <algorithm>
-#include <set>
 
 #include "command/ledger_document.hpp"
 
@@ -39,35 +38,6 @@ void keep_largest(std::vector<site_row>& sites) {
   site_row rest{.site = fmt::format("({} more, which --all shows)", sites.size() - most_lines)};
   for (; sites.size() > most_lines; sites.pop_back()) rest.bytes += sites.back().bytes;
   sites.push_back(rest);
-}
-
-void add_stall_table(document& content, std::vector<explain::stall> stalls, bool are_asked, bool in_full) {
-  std::erase_if(stalls, [&](const explain::stall& each) {
-    return (each.kind == stall_kind::synchronization) != are_asked;
-  });
-  if (stalls.empty())
-    return void(content.emplace_back(paragraph{are_asked ? "No explicit synchronization took 0.1 ms."
-                                                         : "No call blocked unasked for 0.1 ms."}));
-  std::ranges::stable_sort(stalls, std::greater{}, &explain::stall::seconds);
-  table made{{are_asked ? "explicit synchronizations" : "blocked unasked", right_aligned("count"),
-              right_aligned("ms"), right_aligned("longest"), "call site"}};
-  if (!are_asked) made.columns.insert(made.columns.end() - 1, "phenomenon");
-  for (const explain::stall& each : stalls) {
-    if (!in_full && made.rows.size() == most_lines) {
-      made.rows.push_back(
-          {{fmt::format("{} shorter", stalls.size() - most_lines)}, {}, {}, {}, {"(--all shows them)"}});
-      made.rows.back().resize(made.columns.size());
-      break;
-    }
-    std::vector<cell>& line =
-        made.rows.emplace_back(std::vector<cell>{{each.call},
-                                                 {right_aligned(std::to_string(each.count))},
-                                                 {right_aligned(fmt::format("{:.1f}", each.seconds * 1000))},
-                                                 {right_aligned(fmt::format("{:.1f}", each.longest * 1000))},
-                                                 {each.site}});
-    if (!are_asked) line.insert(line.end() - 1, {phenomenon_of(each.kind)});
-  }
-  content.emplace_back(made);
 }
 
 }  // namespace
@@ -122,11 +92,9 @@ void add_sites(document& content, const explain::history& process, int device, c
     if (!view.in_full && view.between.empty()) grown.resize(std::min(grown.size(), most_lines));
     add_site_table(content, fmt::format("from {} to {}", marks->first->label, marks->second->label), grown);
   }
-  std::set<std::string> labels;
-  for (const explain::snapshot* each : moments_of(process, device, explain::occasion::mark))
-    labels.insert(each->label);
   for (const std::string& label : view.between) {
-    if (!labels.contains(label))
+    if (std::ranges::count(moments_of(process, device, explain::occasion::mark), label,
+                           &explain::snapshot::label) == 0)
       content.emplace_back(paragraph{fmt::format("It has no mark \"{}\".", label), tone::warning});
   }
   if (!view.sites) return;
@@ -144,22 +112,46 @@ void add_sites(document& content, const explain::history& process, int device, c
     add_site_table(content, title, sites);
   };
   const std::optional<last_failure> failed = last_failure_of(process, device);
-  if (!view.in_full)
-    return failed && !failed->is_recovered ? add_moment("at the failure", failed->held)
-                                           : add_moment("at the peak", peak);
+  if (!view.in_full && failed && !failed->is_recovered) return add_moment("at the failure", failed->held);
   add_moment("at the peak", peak);
-  if (failed && (failed->held.sites != peak.sites || failed->held.tensor_sites != peak.tensor_sites))
-    add_moment("at the failure", failed->held);
-  if (const explain::ledger& end = end_of(process, device).ledger;
-      end.sites != peak.sites || end.tensor_sites != peak.tensor_sites)
-    add_moment("at the end", end);
+  if (!view.in_full) return;
+  const auto add_if_other = [&](const char* title, const explain::ledger& held) {
+    if (held.sites != peak.sites || held.tensor_sites != peak.tensor_sites) add_moment(title, held);
+  };
+  if (failed) add_if_other("at the failure", failed->held);
+  add_if_other("at the end", end_of(process, device).ledger);
 }
 
-void add_stalls(document& content, const std::vector<explain::stall>& stalls, bool in_full) {
-  for (const bool are_asked : {false, true}) add_stall_table(content, stalls, are_asked, in_full);
+void add_stalls(document& content, std::vector<explain::stall> stalls, bool are_asked, bool in_full) {
+  std::erase_if(stalls, [&](const explain::stall& each) {
+    return (each.kind == stall_kind::synchronization) != are_asked;
+  });
+  if (stalls.empty())
+    return void(content.emplace_back(paragraph{are_asked ? "No explicit synchronization took 0.1 ms."
+                                                         : "No call blocked unasked for 0.1 ms."}));
+  std::ranges::stable_sort(stalls, std::greater{}, &explain::stall::seconds);
+  table made{{are_asked ? "explicit synchronizations" : "blocked unasked", right_aligned("count"),
+              right_aligned("ms"), right_aligned("longest"), "call site"}};
+  if (!are_asked) made.columns.insert(made.columns.end() - 1, "phenomenon");
+  for (const explain::stall& each : stalls) {
+    if (!in_full && made.rows.size() == most_lines) {
+      made.rows.push_back(
+          {{fmt::format("{} shorter", stalls.size() - most_lines)}, {}, {}, {}, {"(--all shows them)"}});
+      made.rows.back().resize(made.columns.size());
+      break;
+    }
+    std::vector<cell>& line =
+        made.rows.emplace_back(std::vector<cell>{{each.call},
+                                                 {right_aligned(std::to_string(each.count))},
+                                                 {right_aligned(fmt::format("{:.1f}", each.seconds * 1000))},
+                                                 {right_aligned(fmt::format("{:.1f}", each.longest * 1000))},
+                                                 {each.site}});
+    if (!are_asked) line.insert(line.end() - 1, {phenomenon_of(each.kind)});
+  }
+  content.emplace_back(made);
 }
 
-void add_gpu_totals(document& content, const std::vector<explain::history>& processes) {
+void add_gpu_totals(document& content, const saved_run& run) {
   struct total {
     std::string name;
     std::vector<std::string> processes;
@@ -167,23 +159,19 @@ void add_gpu_totals(document& content, const std::vector<explain::history>& proc
   };
   std::vector<total> totals;
   std::map<std::string, std::size_t> places;
-  std::size_t ledgers = 0;
-  for (const explain::history& process : processes) {
-    for (const int device : current_devices(process)) {
-      const explain::ledger& end = end_of(process, device).ledger;
-      const std::string name = fmt::format("GPU {}, {}", device, end.gpu);
-      const auto [place, is_new] = places.try_emplace(end.card.empty() ? name : end.card, totals.size());
-      total& sum = is_new ? totals.emplace_back(total{name}) : totals[place->second];
-      sum.processes.push_back(process.rank.empty() ? fmt::format("process {}", process.pid)
-                                                   : "rank " + process.rank);
-      // A device-wide meter has the others' memory in it already.
-      sum.peak = end.device_wide ? std::max(sum.peak, peak_of(process, device).ledger.meter)
-                                 : sum.peak + peak_of(process, device).ledger.meter;
-      sum.end = end.device_wide ? std::max(sum.end, end.meter) : sum.end + end.meter;
-      ++ledgers;
-    }
+  const std::vector<process_on_gpu> ledgers = current_on_gpus(run);
+  if (ledgers.size() < 2 || run.processes.size() < 2) return;
+  for (const auto& [process, device, peak, last] : ledgers) {
+    const explain::ledger& end = last->ledger;
+    const std::string name = fmt::format("GPU {}, {}", device, end.gpu);
+    const auto [place, is_new] = places.try_emplace(end.card.empty() ? name : end.card, totals.size());
+    total& sum = is_new ? totals.emplace_back(total{name}) : totals[place->second];
+    sum.processes.push_back(process->rank.empty() ? fmt::format("process {}", process->pid)
+                                                  : "rank " + process->rank);
+    // A device-wide meter has the others' memory in it already.
+    sum.peak = end.device_wide ? std::max(sum.peak, peak->ledger.meter) : sum.peak + peak->ledger.meter;
+    sum.end = end.device_wide ? std::max(sum.end, end.meter) : sum.end + end.meter;
   }
-  if (ledgers < 2 || processes.size() < 2) return;
   table made{{"MiB", right_aligned("peaks"), right_aligned("ends"), "of"}};
   for (const total& each : totals)
     made.rows.push_back({{each.name}, mebibytes(each.peak), mebibytes(each.end), {joined(each.processes)}});

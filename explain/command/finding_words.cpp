@@ -32,21 +32,15 @@ void add_variants(std::vector<std::string>& variants, const last_failure& failed
   // NVML goes on listing a dead parent, and lists nobody for memory that only a descriptor keeps.
   std::int64_t named = 0;
   for (const explain::neighbour& each : facts.neighbours) named += each.program.empty() ? 0 : each.bytes;
-  for (const auto& [name, holds] :
-       {std::pair("counted", true),
-        {"nearly", facts.bytes > 0 && facts.bytes <= facts.card_free},
-        {held.tensor_sites.empty() ? "by_site" : "by_tensor", largest_site(held).has_value()},
-        {"unnamed", named < facts.others / 2},
-        {"expandable", std::ranges::any_of(held.rows,
-                                           [&](const explain::row& each) {
-                                             return each.item == explain::item::vmm &&
-                                                    each.owner == facts.owner;
-                                           })},
-        {"outside_the_pool", facts.kind != request_kind::pool_block},
-        {"idle_pool", facts.kind == request_kind::pool_block && held.total(explain::item::pool_idle) > 0},
-        {"with_room", facts.card_free >= 0}}) {
-    if (holds) variants.emplace_back(name);
-  }
+  variants.emplace_back("counted");
+  if (facts.bytes > 0 && facts.bytes <= facts.card_free) variants.emplace_back("nearly");
+  if (largest_site(held)) variants.emplace_back(held.tensor_sites.empty() ? "by_site" : "by_tensor");
+  if (named < facts.others / 2) variants.emplace_back("unnamed");
+  if (held.has_row(explain::item::vmm, facts.owner)) variants.emplace_back("expandable");
+  if (facts.kind != request_kind::pool_block) variants.emplace_back("outside_the_pool");
+  if (facts.kind == request_kind::pool_block && held.total(explain::item::pool_idle) > 0)
+    variants.emplace_back("idle_pool");
+  if (facts.card_free >= 0) variants.emplace_back("with_room");
 }
 
 // From the general to the particular. A setting of the program's is a variant too, as "name=value".
@@ -58,20 +52,18 @@ std::vector<std::string> variants_of(const memory_finding& found, const explain:
   if (failed != nullptr) add_variants(variants, *failed);
   if (failed != nullptr && failed->facts.bytes * 3 >= found.bytes) variants.emplace_back("few_tensors");
   if (seen) variants.insert(variants.end(), seen->traits.begin(), seen->traits.end());
-  for (const auto& [name, holds] :
-       {std::pair("unasked", !found.framework.idle),
-        {"survived", failed == nullptr},
-        {"from_history", seen && seen->occasion == look_occasion::peak},
-        {"to_come", seen && seen->state_to_come > 0},
-        {"stateless", seen && seen->kinds.optimizer_state + seen->state_to_come == 0},
-        {"replaced", found.holder.is_replaced},
-        {"without_optimizer",
-         seen && seen->kinds.gradients + seen->kinds.optimizer_state + seen->state_to_come == 0},
-        {"chained", found.holder.graphs < 3},
-        {"unseen", found.holder.kind == tensor_kind::unseen ||
-                       (found.cause == full && seen && seen->kinds.unseen * 2 >= seen->live)}}) {
-    if (holds) variants.emplace_back(name);
-  }
+  if (!found.framework.idle) variants.emplace_back("unasked");
+  if (failed == nullptr) variants.emplace_back("survived");
+  if (seen && seen->occasion == look_occasion::peak) variants.emplace_back("from_history");
+  if (seen && seen->state_to_come > 0) variants.emplace_back("to_come");
+  if (seen && seen->kinds.optimizer_state + seen->state_to_come == 0) variants.emplace_back("stateless");
+  if (found.holder.is_replaced) variants.emplace_back("replaced");
+  if (seen && seen->kinds.gradients + seen->kinds.optimizer_state + seen->state_to_come == 0)
+    variants.emplace_back("without_optimizer");
+  if (found.holder.graphs < 3) variants.emplace_back("chained");
+  if (found.holder.kind == tensor_kind::unseen ||
+      (found.cause == full && seen && seen->kinds.unseen * 2 >= seen->live))
+    variants.emplace_back("unseen");
   variants.push_back(found.holder.through);
   for (const auto& [name, text] : process.variables) {
     for (const std::string& part : split(text, ',')) {
@@ -165,24 +157,22 @@ told_finding told(const memory_finding& found, const explain::history& process, 
     const std::string keepers = advice.book.words_for("detail", {"instead." + one.through}).remedy;
     if (!keepers.empty()) words.remedy = keepers;
   }
-  const bool is_needless = found.cause >= autograd_graph && found.cause <= growing;
-  const bool is_part = found.cause >= temporary && found.cause <= held;
   for (const auto& [detail, holds] :
        {std::pair("pinner", found.cause == framework_fragments && one.bytes > 0),
         {"cycle", !one.cycle.empty()},
         {one.through.c_str(), !one.through.empty()},
         {"made_at", !one.made_at.empty() && !one.site.empty() && !one.made_at.starts_with(one.site)},
         {found.room > 0 ? "time_left" : "rate", found.rate > 0},
-        {"stopped_early",
-         found.framework.seen && found.framework.seen->stopped_early && (is_needless || is_part)},
+        {"stopped_early", found.framework.seen && found.framework.seen->stopped_early &&
+                              (is_needless(found) || is_part(found))},
         {"delays", failed != nullptr && !one.is_filled && !one.is_bounded &&
                        (found.cause == autograd_graph || found.rate > 0 || found.cause == growing)},
-        {"shortfall", is_part && found.shortfall >= 64 << 20}}) {
+        {"shortfall", is_part(found) && found.shortfall >= 64 << 20}}) {
     const advice_words more = holds ? advice.book.words_for("detail", {detail}, figures) : advice_words{};
     words.cause += more.cause.empty() ? "" : " " + more.cause;
     words.remedy += more.remedy.empty() ? "" : " " + more.remedy;
   }
-  if (is_part && failed == nullptr) {
+  if (is_part(found) && failed == nullptr) {
     const advice_words calm =
         advice.book.words_for("detail", {"healthy"}, {{"cause", words.cause}, {"remedy", words.remedy}});
     words = {calm.cause, calm.remedy, words.experiment};

@@ -15,6 +15,14 @@ struct told_finding {
   std::string site;  // Where to start.
 };
 
+// Whether it is about what is live for no need, or only about a large part of what is live.
+inline bool is_needless(const memory_finding& found) {
+  return found.cause >= finding_kind::autograd_graph && found.cause <= finding_kind::growing;
+}
+inline bool is_part(const memory_finding& found) {
+  return found.cause >= finding_kind::temporary && found.cause <= finding_kind::held;
+}
+
 struct advice_source {
   const advice_book& book;
   bool has_sites = false;  // They were asked for, and so are not advised.

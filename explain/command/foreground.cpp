@@ -5,11 +5,8 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <cstring>
-#include <fstream>
 #include <utility>
 
-#include "support/document.hpp"
 #include "support/process.hpp"
 
 namespace cumemlab {
@@ -61,11 +58,9 @@ class group_signal_detector {
     waitpid(process, nullptr, 0);
   }
   std::uint64_t pending() const {
-    std::ifstream status(fmt::format("/proc/{}/status", process_));
-    for (std::string line; std::getline(status, line);) {
-      if (line.starts_with("ShdPnd:")) return std::stoull(line.substr(line.find(':') + 1), nullptr, 16);
-    }
-    return 0;
+    const std::string status = process_text(process_, "status"), label = "\nShdPnd:";
+    const std::size_t place = status.find(label);
+    return place == std::string::npos ? 0 : std::stoull(status.substr(place + label.size()), nullptr, 16);
   }
 
   pid_t process_ = start();

@@ -127,11 +127,10 @@ shortage shortage_of(const history& process, const last_failure& failed) {
   return facts;
 }
 
+bool is_frameworks(const snapshot* refusal) { return refusal->failure && refusal->failure->call.empty(); }
+
 // A framework gives up just after CUDA has refused it, and knows less of the call.
 void take_in_refusal_before(last_failure& failed, const std::vector<const snapshot*>& all) {
-  const auto is_frameworks = [](const snapshot* each) {
-    return each->failure && each->failure->call.empty();
-  };
   if (!is_frameworks(failed.at) || all.size() < 2) return;
   failed.count = std::ranges::count_if(all, is_frameworks);
   const explain::failure_facts before = facts_in(**(all.end() - 2));
@@ -149,14 +148,14 @@ std::int64_t got_since(const history& process, const last_failure& failed) {
   const auto live_in = [&](const ledger& held) {
     return held.counters_of(owner) != nullptr ? held.counters_of(owner)->live : 0;
   };
-  const bool is_frameworks = failed.at->failure && failed.at->failure->call.empty();
   const ledger* previous = &failed.at->ledger;
   std::int64_t got = 0;
   for (const snapshot& later :
        std::span(failed.at + 1, process.snapshots.data() + process.snapshots.size())) {
     if (later.ledger.device != previous->device) continue;
     got += std::max<std::int64_t>({later.ledger.allocated_by(owner) - previous->allocated_by(owner),
-                                   is_frameworks ? live_in(later.ledger) - live_in(*previous) : 0, 0});
+                                   is_frameworks(failed.at) ? live_in(later.ledger) - live_in(*previous) : 0,
+                                   0});
     previous = &later.ledger;
   }
   return got;
@@ -183,18 +182,19 @@ std::int64_t usual_live(const history& process, int device, const std::string& f
 framework_run run_of(const allocator_counters& counters, const history& process, int device) {
   const ledger& peak = peak_of(process, device).ledger;
   const snapshot& end = end_of(process, device);
-  framework_run run{facts_at(counters.framework, end.ledger),
-                    looks_at(process, device, counters.framework),
-                    peak.allocated_by(counters.framework),
+  const std::string& name = counters.framework;
+  const std::vector<look> looks = looks_at(process, device, name);
+  const double until = std::max(end.seconds, looks.empty() ? 0 : looks.back().seconds);
+  framework_run run{facts_at(name, end.ledger),
+                    looks,
+                    peak.allocated_by(name),
                     counters.live_peak,
-                    0,
+                    usual_live(process, device, name, until),
                     counters.retries,
                     counters.awaiting_peak};
-  run.facts.seen = fullest_of(run.looks);
-  run.facts.growing = growing_holders(run.looks);
-  run.usual_live = usual_live(process, device, counters.framework,
-                              std::max(end.seconds, run.looks.empty() ? 0 : run.looks.back().seconds));
-  const auto grown = std::ranges::find(peak.sites, counters.framework, &explain::site_row::owner);
+  run.facts.seen = fullest_of(looks);
+  run.facts.growing = growing_holders(looks);
+  const auto grown = std::ranges::find(peak.sites, name, &explain::site_row::owner);
   // What is taken in advance says nothing of its line.
   if (grown != peak.sites.end() && (counters.limit == 0 || grown->bytes < counters.limit / 10 * 9))
     run.grown_at = {.site = grown->site, .bytes = grown->bytes};

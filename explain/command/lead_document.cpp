@@ -31,15 +31,13 @@ std::string what_can_be_freed(const explain::history& process, int device,
   const explain::ledger& held = end_of(process, device).ledger;
   amounts by_remedy;
   for (const explain::row& each : held.rows) {
-    if (std::string_view(describe(each.item).section) != "allocations" || library_name(each.owner) == "JAX")
-      continue;
+    if (describe(each.item).section != "allocations" || library_name(each.owner) == "JAX") continue;
     const std::string remedy = advice_for(each.item, each.owner, advised).freed_by;
     by_remedy[remedy.empty() ? label_of(each.item) : remedy] += each.bytes;
   }
   if (held.tensors >= 0) {
-    const std::int64_t cache = held.allocated_by(explain::pytorch) - held.tensors;
-    by_remedy[advice_for(item::plain, explain::pytorch, advised).freed_by] -= cache;
-    by_remedy[advised.contains("cache_alone") ? advised.at("cache_alone").freed_by : "cache"] = cache;
+    by_remedy[advice_for(item::plain, explain::pytorch, advised).freed_by] -= held.cache();
+    by_remedy[advised.contains("cache_alone") ? advised.at("cache_alone").freed_by : "cache"] = held.cache();
   }
   const auto first = std::ranges::find_if(process.snapshots, [&](const explain::snapshot& each) {
     return each.ledger.device == device && each.ledger.total(item::stack) > 0;
@@ -151,15 +149,13 @@ table usual_lines(const saved_run& run, const explain::history& process, const e
   }
   std::vector<explain::site_row> sites = site_growth({}, peak);
   std::erase_if(sites, [](const explain::site_row& each) { return each.item == item::base; });
-  if (!sites.empty())
+  if (!sites.empty()) {
+    const bool is_cache = sites[0].owner == explain::pytorch && peak.tensor_sites.empty();
+    const char* advice = is_cache ? "; a run with --sites follows each tensor" : ". --sites shows every line";
     lines.add("Took most",
-              fmt::format("{}, with {} of the peak.{}", sites[0].site, size_text(sites[0].bytes),
-                          sites[0].owner == explain::pytorch && peak.tensor_sites.empty()
-                              ? view.sites
-                                    ? " That is where its cache grew."
-                                    : " That is where its cache grew; a run with --sites follows each tensor."
-                          : view.sites ? ""
-                                       : " --sites shows every line."));
+              fmt::format("{}, with {} of the peak{}{}.", sites[0].site, size_text(sites[0].bytes),
+                          is_cache ? ". That is where its cache grew" : "", view.sites ? "" : advice));
+  }
   for (const look& each : fullest_looks(process, peak.device))
     lines.add("In " + each.framework, fmt::format("at {:.2f} s, {}", each.seconds, split_text(each)));
   if (const std::string freed = what_can_be_freed(process, peak.device, view.advised); !freed.empty())
@@ -173,24 +169,21 @@ table usual_lines(const saved_run& run, const explain::history& process, const e
 std::string holders_in(const explain::ledger& held) {
   amounts all;
   for (const explain::row& each : held.rows) {
-    const bool is_context = std::string_view(describe(each.item).section) == "context";
+    const bool is_context = describe(each.item).section == "context";
     all[!each.owner.empty()            ? library_name(each.owner)
         : is_context                   ? "the bare context"
         : each.item == item::pool_idle ? "unused in pools"
                                        : label_of(each.item)] += each.bytes;
   }
-  const std::string split =
-      held.tensors < 0
-          ? ""
-          : fmt::format("; PyTorch has {} in tensors and {} in its cache", size_text(held.tensors),
-                        size_text(held.allocated_by(explain::pytorch) - held.tensors));
-  return largest_of(all, "{} {}", ", ") + split;
+  const std::string largest = largest_of(all, "{} {}", ", ");
+  return held.tensors < 0 ? largest
+                          : fmt::format("{}; PyTorch has {} in tensors and {} in its cache", largest,
+                                        size_text(held.tensors), size_text(held.cache()));
 }
 
 explain::advice advice_for(item which, const std::string& owner, const explain::advice_by_item& advised) {
-  const bool is_block =
-      which == item::plain || which == item::rounding || which == item::pool || which == item::vmm;
-  auto found = is_block && !owner.empty() ? advised.find("library " + library_name(owner)) : advised.end();
+  const bool is_librarys = (is_block(which) || which == item::rounding) && !owner.empty();
+  auto found = is_librarys ? advised.find("library " + library_name(owner)) : advised.end();
   if (found == advised.end()) found = advised.find(describe(which).name);
   return found == advised.end() ? explain::advice{} : found->second;
 }
@@ -209,12 +202,9 @@ document lead_document(const saved_run& run, const ledger_view& view) {
 
   const std::vector<told_finding> findings = findings_of(run, view.advice());
   std::size_t failures = 0;
-  for (const explain::history& process : run.processes) {
-    for (const int device : current_devices(process)) {
-      const std::optional<last_failure> failed = fatal_failure_of(process, device);
-      if (!failed || ++failures > most_failures) continue;
-      add_failure(content, process, *failed, findings);
-    }
+  for (const process_on_gpu& each : current_on_gpus(run)) {
+    const std::optional<last_failure> failed = fatal_failure_of(*each.process, each.device);
+    if (failed && ++failures <= most_failures) add_failure(content, *each.process, *failed, findings);
   }
   if (failures > most_failures)
     content.emplace_back(

@@ -5,13 +5,10 @@
 #include <set>
 #include <utility>
 
-#include "support/text.hpp"
-
 namespace cumemlab {
 namespace {
 
 using explain::advice_by_item;
-using explain::describe;
 using explain::history;
 using explain::item;
 using explain::ledger;
@@ -64,13 +61,12 @@ table by_item(const std::vector<column>& columns, const advice_by_item& advised)
   std::string_view section;
   std::optional<item> last_of_pytorch;
   for (const auto& [which, owner] : rows_in(columns)) {
-    if (owner == explain::pytorch && (which == item::plain || which == item::pool || which == item::vmm))
-      last_of_pytorch = which;
+    if (owner == explain::pytorch && is_block(which)) last_of_pytorch = which;
   }
   for (const auto& key : rows_in(columns)) {
     const explain::item_description& meaning = describe(key.first);
     if (std::exchange(section, meaning.section) != meaning.section) {
-      add_sum(made, {{meaning.section}, {}}, columns,
+      add_sum(made, {{std::string(section)}, {}}, columns,
               [&](const row& each) { return describe(each.item).section == section; });
     }
     if (key.first == item::unexplained) continue;
@@ -79,20 +75,15 @@ table by_item(const std::vector<column>& columns, const advice_by_item& advised)
     const explain::advice advice = advice_for(key.first, key.second, advised);
     line.insert(line.end(), {{meaning.basis}, {advice.freed_by}, {advice.experiment}});
     if (key.first != last_of_pytorch || key.second != explain::pytorch) continue;
-    add_detail(made, "    tensors", columns, [](const ledger& held) { return held.tensors; }, {});
-    add_detail(
-        made, "    cache", columns,
-        [](const ledger& held) {
-          return held.tensors < 0 ? -1 : held.allocated_by(explain::pytorch) - held.tensors;
-        },
-        advised.contains("cache") ? advised.at("cache") : explain::advice{});
+    add_detail(made, "    tensors", columns, &ledger::tensors, {});
+    add_detail(made, "    cache", columns, &ledger::cache,
+               advised.contains("cache") ? advised.at("cache") : explain::advice{});
   }
   add_sum(made, {{"total (NVML)"}, {}}, columns, [](const row& /*each*/) {
     return true;
   }).push_back({"measured"});
   if (std::ranges::any_of(columns, [](const column& each) { return each.held->pinned > 0; }))
-    add_detail(made, "pinned on the host", columns, [](const ledger& held) { return held.pinned; },
-               {"cudaFreeHost", "pinned_memory"});
+    add_detail(made, "pinned on the host", columns, &ledger::pinned, {"cudaFreeHost", "pinned_memory"});
   return made;
 }
 
@@ -134,6 +125,7 @@ void add_device(document& content, const history& process, int device, const std
   if (failed) {
     const finding_kind cause = failed->findings.front().cause;
     const std::string phenomenon = to_string(cause);
+    const bool is_of_pool = failed->facts.kind == request_kind::pool_block;
     columns.push_back({"failure", &failed->held});
     remarks.items.push_back(fmt::format("Out of memory{} at {:.2f} s{}: {} ({}).",
                                         failed->count > 1 ? " more than once, last" : "", failed->at->seconds,
@@ -142,7 +134,7 @@ void add_device(document& content, const history& process, int device, const std
     if (failed->is_recovered && failed->facts.owner == "program")
       remarks.items.emplace_back(
           "A failure that is handled comes back from the next cudaGetLastError (stale_error).");
-    if (failed->facts.kind == explain::request_kind::pool_block && end.ledger.total(item::pool_idle) > 0)
+    if (is_of_pool && end.ledger.total(item::pool_idle) > 0)
       remarks.items.emplace_back(
           "A pool may keep what it grew by for a request that it refused (pool_refused_request).");
     // A trim gets nothing of what is pending or pinned.
@@ -150,11 +142,9 @@ void add_device(document& content, const history& process, int device, const std
         cause == finding_kind::pool_non_extension || cause == finding_kind::pool_fragmentation;
     if (cause == finding_kind::pool_survivors)
       advised["pool_idle"] = {advised["survivors"].freed_by, phenomenon};
-    if (is_pending ||
-        (cause == finding_kind::unknown && failed->facts.kind == explain::request_kind::pool_block))
+    if (is_pending || (cause == finding_kind::unknown && is_of_pool))
       advised["pool_idle"] = {advised["pending"].freed_by, is_pending ? phenomenon : ""};
-    if (failed->facts.kind == explain::request_kind::pool_block)
-      advised["pool"].freed_by = advised["refused_pool"].freed_by;
+    if (is_of_pool) advised["pool"].freed_by = advised["refused_pool"].freed_by;
   }
   for (std::size_t i = marks.size() - std::min(marks.size(), most_mark_columns);
        view.mark_columns && i < marks.size(); ++i)
@@ -246,8 +236,10 @@ document ledger_document(const saved_run& run, const ledger_view& view) {
   }
   document content = lead_document(run, view);
   const std::set<const history*> shown = worth_a_ledger(groups, view);
+  std::size_t left_out = 0;
   for (const std::vector<const history*>& alike : groups) {
     const history& process = *alike.front();
+    if (!process.snapshots.empty() && !shown.contains(&process)) ++left_out;
     const std::string name =
         alike.size() == 1 ? name_of(process)
         : process.rank.empty()
@@ -263,15 +255,12 @@ document ledger_document(const saved_run& run, const ledger_view& view) {
     for (const history* each : alike) {
       if (!each->stalls || each->snapshots.empty() || (!view.in_full && !shown.contains(each))) continue;
       content.emplace_back(heading{2, "cumemlab: what stalled in " + name_of(*each)});
-      add_stalls(content, *each->stalls, view.in_full);
+      for (const bool are_asked : {false, true}) add_stalls(content, *each->stalls, are_asked, view.in_full);
     }
   }
-  const auto left_out = std::ranges::count_if(groups, [&](const std::vector<const history*>& alike) {
-    return !alike.front()->snapshots.empty() && !shown.contains(alike.front());
-  });
   if (left_out > 0)
     content.emplace_back(paragraph{fmt::format("--all shows {}.", counted(left_out, "more ledger"))});
-  add_gpu_totals(content, run.processes);
+  add_gpu_totals(content, run);
   if (!content.empty()) return content;
   return {paragraph{run.processes.empty() ? "cumemlab: no use of CUDA was seen."
                                           : "cumemlab: the program started CUDA, but created no context."}};

@@ -27,8 +27,8 @@ document ledger_document(const saved_run& run, const ledger_view& view);
 document lead_document(const saved_run& run, const ledger_view& view);
 void add_sites(document& content, const explain::history& process, int device, const ledger_view& view);
 void add_holders(document& content, const look& seen, const ledger_view& view);
-void add_stalls(document& content, const std::vector<explain::stall>& stalls, bool in_full);
-void add_gpu_totals(document& content, const std::vector<explain::history>& processes);
+void add_stalls(document& content, std::vector<explain::stall> stalls, bool are_asked, bool in_full);
+void add_gpu_totals(document& content, const saved_run& run);
 
 // "parameters 2 GiB, gradients 2 GiB; idle: releasable 1 GiB."
 std::string split_text(const look& seen);

@@ -1,5 +1,4 @@
 #include "command/run_output.hpp"
-#include "command/saved_run.hpp"
 #include "compare/workload_verdict.hpp"
 #include "corpus/workload.hpp"
 #include "support/console.hpp"
@@ -31,17 +30,14 @@ sizes changes_between(const std::array<const saved_run*, 2>& runs, bool with_sit
   sizes changed;
   std::map<place, std::array<std::vector<workload_site>, 2>> sites;  // By moment, rank and GPU.
   for (const std::size_t side : {0, 1}) {
-    for (const explain::history& process : runs.at(side)->processes) {
-      for (const int device : current_devices(process)) {
-        for (const auto& [moment, at] :
-             {std::pair("peak", &peak_of(process, device)), std::pair("end", &end_of(process, device))}) {
-          for (const explain::row& each : at->ledger.rows)
-            changed[{moment, process.rank, device, each.item, library_name(each.owner)}].at(side) +=
-                each.bytes;
-          for (const explain::site_row& each : at->ledger.sites)
-            sites[{moment, process.rank, device}].at(side).push_back(
-                {describe(each.item).name, library_name(each.owner), each.site, each.bytes});
-        }
+    for (const auto& [process, device, peak, end] : current_on_gpus(*runs.at(side))) {
+      for (const auto& [moment, at] : {std::pair("peak", peak), std::pair("end", end)}) {
+        for (const explain::row& each : at->ledger.rows)
+          changed[{moment, process->rank, device, each.item, library_name(each.owner)}].at(side) +=
+              each.bytes;
+        for (const explain::site_row& each : at->ledger.sites)
+          sites[{moment, process->rank, device}].at(side).push_back(
+              {describe(each.item).name, library_name(each.owner), each.site, each.bytes});
       }
     }
   }

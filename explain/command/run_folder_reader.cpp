@@ -37,23 +37,16 @@ class folder_reader {
   folder_reader(const fs::path& folder, std::map<std::string, command_record> records,
                 const std::string& wanted)
       : records_(std::move(records)) {
-    const auto files = [&](const char* suffix) {
-      std::error_code none;
-      std::vector<fs::path> all =
-          fs::is_directory(folder, none) ? process_files(folder, suffix) : std::vector<fs::path>{};
-      std::erase_if(all, [&](const fs::path& each) {
-        return each.filename().string().find(wanted) == std::string::npos;
-      });
-      return all;
-    };
     for (const auto& [name, record] : records_) {
       losses_.insert(record.losses.begin(), record.losses.end());
       unread_.insert(record.journals.begin(), record.journals.end());
       run_.gaps.insert(run_.gaps.end(), record.gaps.begin(), record.gaps.end());
     }
-    for (const fs::path& mark : files(explain::loss_suffix))
-      losses_.try_emplace(mark.filename(), read_text_file(mark, 200));
-    for (const fs::path& file : files(explain::journal_suffix)) read_journal(file);
+    if (std::error_code none; fs::is_directory(folder, none)) {
+      for (const fs::path& mark : process_files(folder, explain::loss_suffix, wanted))
+        losses_.try_emplace(mark.filename(), read_text_file(mark, 200));
+      for (const fs::path& file : process_files(folder, explain::journal_suffix, wanted)) read_journal(file);
+    }
     for (const auto& [mark, cause] : losses_) {
       unread_.erase(fs::path(mark).replace_extension(explain::journal_suffix));
       run_.gaps.push_back({gap_kind::not_written, loss_sentence(mark, cause, nullptr)});
@@ -153,10 +146,13 @@ class folder_reader {
 
 }  // namespace
 
-std::vector<fs::path> process_files(const fs::path& folder, std::string_view suffix) {
+std::vector<fs::path> process_files(const fs::path& folder, std::string_view suffix,
+                                    std::string_view wanted) {
   std::vector<fs::path> files;
   for (const fs::path& file : fs::directory_iterator(folder)) {
-    if (file.filename().string().starts_with(explain::file_prefix) && file.extension() == suffix)
+    const std::string name = file.filename();
+    if (name.starts_with(explain::file_prefix) && file.extension() == suffix &&
+        name.find(wanted) != std::string::npos)
       files.push_back(file);
   }
   std::ranges::sort(files);

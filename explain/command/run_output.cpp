@@ -41,18 +41,16 @@ std::string run_json(const saved_run& run, const ledger_view& view) {
   whole["gaps"] = transformed(run.gaps, gap_json);
   whole["state"] = to_string(run.state);
   whole["failures"] = json::array();
-  for (const explain::history& process : run.processes) {
-    for (const int device : devices_in(process)) {
-      const std::optional<last_failure> failed = last_failure_of(process, device);
-      if (!failed) continue;
-      const told_finding first = told(failed->findings.front(), process, device, &*failed, view.advice());
-      whole["failures"].push_back(failure_json({{"pid", process.pid},
-                                                {"device", device},
-                                                {"seconds", failed->at->seconds},
-                                                {"bytes", failed->facts.bytes},
-                                                {"recovered", failed->is_recovered}},
-                                               first.finding, first.words, request_text(*failed)));
-    }
+  for (const auto& [process, device, peak, end] : all_on_gpus(run)) {
+    const std::optional<last_failure> failed = last_failure_of(*process, device);
+    if (!failed) continue;
+    const told_finding first = told(failed->findings.front(), *process, device, &*failed, view.advice());
+    whole["failures"].push_back(failure_json({{"pid", process->pid},
+                                              {"device", device},
+                                              {"seconds", failed->at->seconds},
+                                              {"bytes", failed->facts.bytes},
+                                              {"recovered", failed->is_recovered}},
+                                             first.finding, first.words, request_text(*failed)));
   }
   whole["findings"] = json::array();
   for (const told_finding& each : findings_of(run, view.advice()))

@@ -13,16 +13,26 @@ std::vector<std::string> reasons_of(const saved_run& run, std::optional<explain:
   return reasons;
 }
 
-std::pair<const explain::history*, const explain::snapshot*> highest_peak(const saved_run& run) {
-  std::pair<const explain::history*, const explain::snapshot*> highest{};
+std::vector<process_on_gpu> all_on_gpus(const saved_run& run) {
+  std::vector<process_on_gpu> all;
   for (const explain::history& process : run.processes) {
-    for (const int device : devices_in(process)) {
-      const explain::snapshot& peak = peak_of(process, device);
-      if (highest.second == nullptr || peak.ledger.meter > highest.second->ledger.meter)
-        highest = {&process, &peak};
-    }
+    for (const int device : devices_in(process)) all.push_back({&process, device});
   }
-  return highest;
+  return all;
+}
+
+std::vector<process_on_gpu> current_on_gpus(const saved_run& run) {
+  std::vector<process_on_gpu> all = all_on_gpus(run);
+  std::erase_if(all, [](const process_on_gpu& each) { return each.process->is_replaced; });
+  return all;
+}
+
+std::pair<const explain::history*, const explain::snapshot*> highest_peak(const saved_run& run) {
+  const std::vector<process_on_gpu> all = all_on_gpus(run);
+  if (all.empty()) return {};
+  const process_on_gpu highest =
+      std::ranges::max(all, {}, [](const auto& each) { return each.peak->ledger.meter; });
+  return {highest.process, highest.peak};
 }
 
 std::string name_of(const explain::history& process) {
@@ -45,10 +55,6 @@ std::vector<const explain::snapshot*> moments_of(const explain::history& process
     if (each.ledger.device == device && each.occasion == kind) found.push_back(&each);
   }
   return found;
-}
-
-std::vector<int> current_devices(const explain::history& process) {
-  return process.is_replaced ? std::vector<int>{} : devices_in(process);
 }
 
 }  // namespace cumemlab

@@ -15,8 +15,20 @@ struct saved_run {
   bool is_empty() const { return processes.empty() && gaps.empty(); }
 };
 
-// The files that explained processes wrote there with that suffix, in order of name.
-std::vector<fs::path> process_files(const fs::path& folder, std::string_view suffix);
+struct process_on_gpu {
+  const explain::history* process;
+  int device;
+  const explain::snapshot* peak = &peak_of(*process, device);
+  const explain::snapshot* end = &end_of(*process, device);
+};
+// Each process with each GPU that it used.
+std::vector<process_on_gpu> all_on_gpus(const saved_run& run);
+// Without those whose rank has started again.
+std::vector<process_on_gpu> current_on_gpus(const saved_run& run);
+
+// The files that explained processes wrote there with that suffix and `wanted` in their names, in order.
+std::vector<fs::path> process_files(const fs::path& folder, std::string_view suffix,
+                                    std::string_view wanted = "");
 
 // `own` stands in for that command's record in the folder, which may lack it. Throws input_error.
 saved_run load_run(const fs::path& folder, const std::optional<command_record>& own = std::nullopt);
@@ -34,9 +46,6 @@ std::string name_of(const explain::history& process);
 
 // As users know it, for a name that the first release gave.
 std::string library_name(const std::string& owner);
-
-// None if its rank has started again.
-std::vector<int> current_devices(const explain::history& process);
 
 std::vector<const explain::snapshot*> moments_of(const explain::history& process, int device,
                                                  explain::occasion kind);

@@ -85,7 +85,7 @@ void tracing::keep_up() {
     const std::string& file = message->file_name;
     const auto is_a = [&](const char* suffix) {
       return file.find('/') == std::string::npos &&
-             matches(explain::file_prefix + ("*-" + name()) + suffix, file);
+             matches(explain::file_prefix + ("*-" + record_.name) + suffix, file);
     };
     if (is_a(explain::loss_suffix) && message->text.empty()) record_.losses.erase(file);
     if (is_a(explain::loss_suffix) && !message->text.empty()) record_.losses[file] = message->text;

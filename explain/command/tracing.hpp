@@ -1,10 +1,11 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
+#include <set>
 
 #include "accounting/backlog.hpp"
 #include "command/command_record.hpp"
-#include "command/untraced.hpp"
 #include "corpus/installation.hpp"
 
 namespace cumemlab {
@@ -20,6 +21,20 @@ struct tracing_options {
 
 std::string new_command_name();
 
+// Looks among this process's descendants for one that has a CUDA context and no tracer. Without this, such a
+// program could not be told from one that uses no CUDA.
+class untraced_search {
+ public:
+  // It takes a small share of the time, however often it is called.
+  void look(const fs::path& tracer);
+  const std::optional<explain::gap>& found() const { return found_; }
+
+ private:
+  std::chrono::steady_clock::time_point next_look_;
+  std::set<pid_t> suspects_;
+  std::optional<explain::gap> found_;
+};
+
 // The command's side of the tracer, for one run of a program.
 class tracing {
  public:
@@ -30,7 +45,6 @@ class tracing {
   tracing& operator=(const tracing&) = delete;
   ~tracing();
 
-  const std::string& name() const { return record_.name; }
   // For the program's environment. Empty if the tracer cannot be used, which the record then says.
   const settings& variables() const { return variables_; }
   // To be called several times a second while the program runs. It touches no disk.

@@ -1,10 +1,9 @@
-#include "command/untraced.hpp"
-
 #include <unistd.h>
 
 #include <fstream>
 
 #include "accounting/variables.hpp"
+#include "command/tracing.hpp"
 #include "support/process.hpp"
 
 namespace cumemlab {

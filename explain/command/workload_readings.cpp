@@ -11,56 +11,39 @@ namespace cumemlab {
 namespace {
 
 using explain::history;
-using explain::ledger;
+using gpu_users = std::vector<process_on_gpu>;
 
-// One process on one GPU.
-struct tenant {
-  const history* process;
-  int device;
-  const ledger* peak = &peak_of(*process, device).ledger;
-  explain::need need = need_of(*process, device);
+// Processes that were on one GPU at the same time, with their sums.
+struct overlap {
+  gpu_users members;
+  std::int64_t peak = 0;
+  explain::need need;
 };
-using tenants = std::vector<tenant>;
-
-std::int64_t sum_of_peaks(const tenants& all) {
-  std::int64_t sum = 0;
-  for (const tenant& each : all) sum += each.peak->meter;
-  return sum;
-}
 
 // For each process, those that were alive when it began.
-std::vector<tenants> companies_of(const tenants& all) {
-  std::vector<tenants> companies;
-  for (const tenant& latest : all) {
-    tenants& alive = companies.emplace_back();
-    std::ranges::copy_if(
-        all, std::back_inserter(alive), [&, now = latest.process->began](const tenant& each) {
-          // A device-wide meter has the others' memory in it already.
-          if (latest.peak->device_wide) return each.process == latest.process;
-          return each.process->began <= now && (each.process->ended == 0 || each.process->ended > now);
-        });
-  }
-  return companies;
-}
-
-template <typename Measure>
-tenants highest_by(const std::vector<tenants>& companies, Measure measure) {
-  return companies.empty() ? tenants{} : *std::ranges::max_element(companies, {}, measure);
-}
-
-explain::need sum_of_needs(const tenants& company) {
-  explain::need all;
-  for (const tenant& each : company) all += each.need;
-  return all;
+std::vector<overlap> overlaps_of(const gpu_users& all) {
+  const auto needs = transformed(all, [](const auto& each) { return need_of(*each.process, each.device); });
+  return transformed(all, [&](const process_on_gpu& latest) {
+    const double now = latest.process->began;
+    overlap alive;
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      const history& other = *all[i].process;
+      const bool was_alive = other.began <= now && (other.ended == 0 || other.ended > now);
+      // A device-wide meter has the others' memory in it already.
+      if (latest.peak->ledger.device_wide ? &other != latest.process : !was_alive) continue;
+      alive.members.push_back(all[i]);
+      alive.peak += all[i].peak->ledger.meter;
+      alive.need += needs[i];
+    }
+    return alive;
+  });
 }
 
 // A server can outlive a worker that ran out, and ranks can hang after one has, until they are stopped.
 std::string outcome_of(const saved_run& run, bool was_stopped) {
   if (!was_stopped && run.state == run_state::succeeded) return workload::succeeded;
-  for (const history& process : run.processes) {
-    for (const int device : current_devices(process)) {
-      if (process.died_of_memory || fatal_failure_of(process, device)) return workload::out_of_memory;
-    }
+  for (const auto& [process, device, peak, end] : current_on_gpus(run)) {
+    if (process->died_of_memory || fatal_failure_of(*process, device)) return workload::out_of_memory;
   }
   return run.state == run_state::failed ? workload::failed : workload::stopped;
 }
@@ -71,10 +54,10 @@ std::string shareable(const std::string& site) {
   return without_private_names(is_outside ? site.substr(site.rfind('/', site.rfind(':')) + 1) : site);
 }
 
-std::vector<workload_site> sites_of(const tenants& company) {
+std::vector<workload_site> sites_of(const gpu_users& members) {
   std::vector<workload_site> sites;
-  for (const tenant& each : company) {
-    for (const explain::site_row& one : each.peak->sites)
+  for (const process_on_gpu& each : members) {
+    for (const explain::site_row& one : each.peak->ledger.sites)
       sites.push_back({describe(one.item).name, library_name(one.owner), shareable(one.site), one.bytes});
   }
   sites = workload::summed(sites);
@@ -85,18 +68,19 @@ std::vector<workload_site> sites_of(const tenants& company) {
 }
 
 // What was needed most can have come at another time than the peak, or on another GPU.
-void add_sizes(std::vector<reading>& into, const tenants& company, const std::vector<tenants>& companies) {
+void add_sizes(std::vector<reading>& into, const overlap& highest, const std::vector<overlap>& overlaps) {
   const explain::need all =
-      sum_of_needs(highest_by(companies, [](const tenants& each) { return sum_of_needs(each).bytes; }));
-  const explain::need most_retries =
-      sum_of_needs(highest_by(companies, [](const tenants& each) { return sum_of_needs(each).retries; }));
+      std::ranges::max(transformed(overlaps, &overlap::need), {}, &explain::need::bytes);
+  const std::int64_t retries =
+      std::ranges::max(transformed(overlaps, [](const overlap& each) { return each.need.retries; }));
   std::int64_t end = 0;
   std::map<std::pair<explain::item, std::string>, std::int64_t> rows;
-  for (const tenant& each : company) {
-    end += end_of(*each.process, each.device).ledger.meter;
-    for (const explain::row& one : each.peak->rows) rows[{one.item, library_name(one.owner)}] += one.bytes;
+  for (const process_on_gpu& each : highest.members) {
+    end += each.end->ledger.meter;
+    for (const explain::row& one : each.peak->ledger.rows)
+      rows[{one.item, library_name(one.owner)}] += one.bytes;
   }
-  into.insert(into.end(), {{workload::peak, unit::bytes, sum_of_peaks(company)},
+  into.insert(into.end(), {{workload::peak, unit::bytes, highest.peak},
                            {workload::needed, unit::bytes, all.bytes},
                            {"end", unit::bytes, end}});
   for (const auto& [key, bytes] : rows) {
@@ -106,15 +90,15 @@ void add_sizes(std::vector<reading>& into, const tenants& company, const std::ve
   if (all.has_framework)
     into.insert(into.end(), {{workload::tensors, unit::bytes, all.live_peak},
                              {workload::cache, unit::bytes, all.cache},
-                             {workload::retries, unit::count, most_retries.retries}});
+                             {workload::retries, unit::count, retries}});
 }
 
-void add_processes(std::vector<reading>& into, const std::vector<tenants>& gpus) {
+void add_processes(std::vector<reading>& into, const std::vector<gpu_users>& gpus) {
   std::map<std::pair<double, const history*>, std::int64_t> peaks;
-  for (const tenants& gpu : gpus) {
-    for (const tenant& each : gpu) {
+  for (const gpu_users& gpu : gpus) {
+    for (const process_on_gpu& each : gpu) {
       std::int64_t& peak = peaks[{each.process->began, each.process}];
-      peak = std::max(peak, each.peak->meter);
+      peak = std::max(peak, each.peak->ledger.meter);
     }
   }
   if (peaks.size() < 2 && gpus.size() < 2) return;
@@ -129,19 +113,17 @@ void add_processes(std::vector<reading>& into, const std::vector<tenants>& gpus)
   }
   for (std::size_t i = 0; i < gpus.size(); ++i)
     into.push_back({fmt::format("gpu_peak[gpu={}]", i), unit::bytes,
-                    sum_of_peaks(highest_by(companies_of(gpus[i]), sum_of_peaks))});
+                    std::ranges::max(overlaps_of(gpus[i]), {}, &overlap::peak).peak});
 }
 
-std::vector<tenants> by_gpu(const saved_run& run) {
-  std::map<std::string, tenants> cards;
-  for (const history& process : run.processes) {
-    for (const int device : current_devices(process)) {
-      const tenant each{&process, device};
-      cards[each.peak->card.empty() ? std::to_string(device) : each.peak->card].push_back(each);
-    }
+std::vector<gpu_users> by_gpu(const saved_run& run) {
+  std::map<std::string, gpu_users> cards;
+  for (const process_on_gpu& each : current_on_gpus(run)) {
+    const std::string& card = each.peak->ledger.card;
+    cards[card.empty() ? std::to_string(each.device) : card].push_back(each);
   }
-  std::vector<tenants> gpus = transformed(cards, [](const auto& each) { return each.second; });
-  std::ranges::stable_sort(gpus, {}, [](const tenants& each) { return each.front().device; });
+  std::vector<gpu_users> gpus = transformed(cards, [](const auto& each) { return each.second; });
+  std::ranges::stable_sort(gpus, {}, [](const gpu_users& each) { return each.front().device; });
   return gpus;
 }
 
@@ -158,23 +140,22 @@ void add_repetition(result& into, const saved_run& run, bool was_stopped) {
     made = {run_status::inconclusive, state_words(run.state)};
   made.readings.push_back({workload::outcome, unit::outcome, outcome_of(run, was_stopped)});
 
-  const std::vector<tenants> gpus = by_gpu(run);
-  std::vector<tenants> companies;
-  for (const tenants& gpu : gpus) std::ranges::move(companies_of(gpu), std::back_inserter(companies));
-  tenants company = highest_by(companies, sum_of_peaks);
-  add_sizes(made.readings, company, companies);
+  const std::vector<gpu_users> gpus = by_gpu(run);
+  std::vector<overlap> overlaps(gpus.empty() ? 1 : 0);  // A run without a GPU has sizes too.
+  for (const gpu_users& gpu : gpus) std::ranges::move(overlaps_of(gpu), std::back_inserter(overlaps));
+  overlap highest = std::ranges::max(overlaps, {}, &overlap::peak);
+  add_sizes(made.readings, highest, overlaps);
   add_processes(made.readings, gpus);
   std::int64_t refusals = 0;
-  for (const tenants& gpu : gpus) {
-    for (const tenant& each : gpu)
-      refusals += std::ssize(moments_of(*each.process, each.device, explain::occasion::failure));
-  }
+  for (const process_on_gpu& each : current_on_gpus(run))
+    refusals += std::ssize(moments_of(*each.process, each.device, explain::occasion::failure));
   if (refusals > 0) made.readings.push_back({workload::refusals, unit::count, refusals});
-  if (!company.empty()) into.experiment.workload->sites = sites_of(company);
+  if (!highest.members.empty()) into.experiment.workload->sites = sites_of(highest.members);
 
   // The program's own settings can differ from its launcher's, so the largest process goes first.
-  std::ranges::stable_sort(company, std::greater{}, [](const tenant& each) { return each.peak->meter; });
-  for (const tenant& each : company) {
+  std::ranges::stable_sort(highest.members, std::greater{},
+                           [](const process_on_gpu& each) { return each.peak->ledger.meter; });
+  for (const process_on_gpu& each : highest.members) {
     for (const auto& [name, text] : each.process->variables)
       only.variables.emplace(name, without_private_names(text));
     for (const auto& [key, version] : each.process->versions) {

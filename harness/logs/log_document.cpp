@@ -31,20 +31,15 @@ std::string headline(const logged_failure& failed, bool is_first_of_several) {
 advice_words words_for(const memory_finding& found, const logged_failure& failed, const advice_book& advice) {
   const shortage& facts = failed.message.facts;
   const framework_facts& own = facts.frameworks.at(0);
-  std::vector<std::string> variants{facts.asker};
-  for (const auto& [name, holds] :
-       {std::pair<std::string, bool>("logged", true),
-        {"logged." + facts.asker, true},
-        {"logged.bare", facts.asker.empty()},
-        {"logged.nearly", facts.bytes <= facts.card_free},
-        {"logged.with_room", facts.bytes <= facts.card_free},
-        {"logged.elsewhere", found.bytes > 0},
-        {"logged.without_card", facts.capacity == 0},
-        {"logged.without_limit", own.limit == 0},
-        {"logged.beyond_card", has_spilled(own, facts)},
-        {"logged.dwarfs", !facts.card_free && facts.held > 0 && facts.bytes > 10 * facts.held}}) {
-    if (holds) variants.push_back(name);
-  }
+  std::vector<std::string> variants{facts.asker, "logged", "logged." + facts.asker};
+  if (facts.asker.empty()) variants.emplace_back("logged.bare");
+  if (facts.bytes <= facts.card_free) variants.insert(variants.end(), {"logged.nearly", "logged.with_room"});
+  if (found.bytes > 0) variants.emplace_back("logged.elsewhere");
+  if (facts.capacity == 0) variants.emplace_back("logged.without_card");
+  if (own.limit == 0) variants.emplace_back("logged.without_limit");
+  if (has_spilled(own, facts)) variants.emplace_back("logged.beyond_card");
+  if (!facts.card_free && facts.held > 0 && facts.bytes > 10 * facts.held)
+    variants.emplace_back("logged.dwarfs");
   for (const std::string& trait : failed.message.traits) variants.push_back("logged." + trait);
   settings figures{{"framework", facts.asker},
                    {"arrays", advice.words_for("arrays", variants).cause},
@@ -98,16 +93,10 @@ document log_document(const job_log& log, const advice_book& advice, bool in_ful
     lines.add("Message",
               fmt::format("line {}{}: {}.", failed.line, device ? fmt::format(", GPU {}", *device) : "",
                           figures_text(failed.message.facts)));
-    if (failed.count > 1)
-      lines.add("Alike",
-                counted(failed.count, "message") +
-                    (failed.ranks.size() > 1
-                         ? ", from ranks " +
-                               fmt::format("{:.200}",
-                                           ranges_text(transformed(
-                                               failed.ranks, [](int rank) { return std::to_string(rank); })))
-                         : "") +
-                    ".");
+    const auto numbers = transformed(failed.ranks, [](int rank) { return std::to_string(rank); });
+    const std::string from =
+        numbers.size() > 1 ? fmt::format(", from ranks {:.200}", ranges_text(numbers)) : "";
+    if (failed.count > 1) lines.add("Alike", counted(failed.count, "message") + from + ".");
     if (i == 0 && ranks.size() > 1)
       lines.add("First", log.is_by_time ? "by the log's times." : "by the log's order, as it has no times.");
     if (!first.experiment.empty()) lines.add("Experiment", "cumemlab show " + first.experiment);

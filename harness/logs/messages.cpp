@@ -142,25 +142,21 @@ memory_message from_xla(text before, text here) {
   return made;
 }
 
+// Of the type that `type` begins with; 0 if it is not known.
+int element_bytes(text type) {
+  const auto is_among = [&](std::initializer_list<text> names) {
+    return std::ranges::any_of(names, [&](text name) { return type.starts_with(name); });
+  };
+  if (is_among({"complex128"})) return 16;
+  if (is_among({"complex64", "double", "int64", "uint64"})) return 8;
+  if (is_among({"float", "int32", "uint32"})) return 4;
+  if (is_among({"half", "bfloat16", "int16"})) return 2;
+  return is_among({"int8", "uint8", "bool"}) ? 1 : 0;
+}
+
 memory_message from_tensorflow(text before, text here) {
-  constexpr auto widths = std::to_array<std::pair<text, int>>({{"complex128", 16},
-                                                               {"complex64", 8},
-                                                               {"double", 8},
-                                                               {"int64", 8},
-                                                               {"uint64", 8},
-                                                               {"float", 4},
-                                                               {"int32", 4},
-                                                               {"uint32", 4},
-                                                               {"half", 2},
-                                                               {"bfloat16", 2},
-                                                               {"int16", 2},
-                                                               {"int8", 1},
-                                                               {"uint8", 1},
-                                                               {"bool", 1}});
   const text type = after(here.substr(0, 200), "]andtype");
-  const auto* width =
-      std::ranges::find_if(widths, [&](const auto& each) { return type.starts_with(each.first); });
-  double bytes = width == widths.end() ? 0 : width->second;
+  double bytes = element_bytes(type);
   for (text shape = after(here.substr(0, 200), "shape["); !shape.empty() && is_digit(shape[0]);) {
     text length = shape.substr(0, shape.find_first_of(",]"));
     shape.remove_prefix(std::min(length.size() + 1, shape.size()));
