@@ -381,4 +381,4 @@ def test_every_finding_links_to_an_experiment():
         if "experiment" in each
     )
     without = {name for name, each in advice.items() if "." not in name and "experiment" not in each}
-    assert without == {"unknown", "over_limit", "stall", "arrays", "detail"}  # A stall links by its kind.
+    assert without == {"unknown", "stall", "arrays", "detail"}  # A stall links by its kind.

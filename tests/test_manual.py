@@ -35,7 +35,7 @@ def broken_links(page):
 def lines_not_printed(session, folder):
     """In what a session shows, "..." stands for text that is left out."""
     for each in PROJECT.iterdir():
-        if each.is_dir():
+        if each.is_dir() and each.name != "runs":  # The commands write there.
             (folder / each.name).symlink_to(each)
     missing = []
     for step in re.split(r"^\$ ", session.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
