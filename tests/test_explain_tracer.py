@@ -164,6 +164,15 @@ def test_slow_pool_calls_share_a_few_readings_and_lose_no_peak():
     assert "the peak was 196 MiB" in told
 
 
+def test_a_sample_that_waits_for_nvml_holds_up_no_call():
+    told = explain("""
+        cuda.hold_sample()
+        cuda.free(cuda.whole_pages(64 * MIB), 64 * MIB)
+        assert cuda.let_sample_go()
+    """).stderr
+    assert "the peak was 164 MiB" in told
+
+
 def test_a_burst_of_allocations_loses_no_peak(tmp_path):
     (tmp_path / "main.c").write_text("""
         #include <unistd.h>

@@ -47,16 +47,19 @@ bool meter::is_calibrated(int device) const {
 
 bool meter::is_device_wide(int device) const { return is_calibrated(device) && !devices_.at(device).pid; }
 
-std::optional<std::int64_t> meter::read(int device) const {
-  if (!is_calibrated(device)) return 0;
-  const device_meter& state = devices_.at(device);
-  if (!state.pid) {
-    const std::optional<std::int64_t> now = state.nvml.device_used_v1();
-    return now ? std::optional(*now - state.used_by_others.value_or(0)) : std::nullopt;
+std::function<std::optional<std::int64_t>()> meter::reader_of(int device) const {
+  const device_meter* state = is_calibrated(device) ? &devices_.at(device) : nullptr;
+  return [state] { return state != nullptr ? state->read() : 0; };
+}
+
+std::optional<std::int64_t> meter::device_meter::read() const {
+  if (!pid) {
+    const std::optional<std::int64_t> now = nvml.device_used_v1();
+    return now ? std::optional(*now - used_by_others.value_or(0)) : std::nullopt;
   }
-  const auto all = state.nvml.process_list();
+  const auto all = nvml.process_list();
   if (!all) return std::nullopt;
-  const auto own = std::ranges::find(*all, *state.pid, &probe::nvml_process::pid);
+  const auto own = std::ranges::find(*all, *pid, &probe::nvml_process::pid);
   if (own == all->end()) return 0;
   return own->used < 0 ? std::nullopt : std::optional<std::int64_t>(own->used);
 }

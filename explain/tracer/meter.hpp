@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -26,7 +27,9 @@ class meter {
   bool is_calibrated(int device) const;
   bool is_device_wide(int device) const;
   // 0 until it is calibrated, and empty if NVML fails.
-  std::optional<std::int64_t> read(int device) const;
+  std::optional<std::int64_t> read(int device) const { return reader_of(device)(); }
+  // Unlike the rest, what it returns may be called by any thread at any time.
+  std::function<std::optional<std::int64_t>()> reader_of(int device) const;
   // Adds what is free, and what other processes hold.
   void describe_card(int device, failure_facts& into) const;
 
@@ -35,8 +38,10 @@ class meter {
     probe::nvml nvml;
     std::map<unsigned, long long> others;
     std::optional<std::int64_t> used_by_others;
-    bool calibrated = false;
+    bool calibrated = false;  // From then on nothing here changes.
     std::optional<unsigned> pid;
+
+    std::optional<std::int64_t> read() const;
   };
 
   probe::nvml nvml_{std::nullopt};

@@ -69,7 +69,19 @@ bool recorder::read_meter(int device) {
   device_state& state = devices_.at(device);
   if (*bytes != state.meter) record(events::meter_read{device, state.meter = *bytes});
   state.peak = std::max(state.peak, state.meter);
-  state.is_behind = false;
+  state.made_up = state.put_off;
+  return true;
+}
+
+bool recorder::stands_still(int device, std::unique_lock<std::mutex>& held) {
+  device_state& state = devices_.at(device);
+  const std::uint64_t put_off = state.put_off;
+  const auto read_now = meter_.reader_of(device);
+  held.unlock();
+  const std::optional<std::int64_t> bytes = read_now();
+  held.lock();
+  if (bytes != state.meter || state.unexplained != account_.unexplained_on(device)) return false;
+  state.made_up = std::max(state.made_up, put_off);
   return true;
 }
 
@@ -79,13 +91,13 @@ bool recorder::puts_off_reading(int device) {
   if (paid_until_ < std::chrono::steady_clock::now() + longest_advance || !state.unexplained) return false;
   const std::int64_t expected = state.meter + *state.unexplained - account_.unexplained_on(device);
   if (expected > state.peak) return false;
-  state.is_behind = true;
+  ++state.put_off;
   return true;
 }
 
 void recorder::catch_up() {
   for (const auto& [device, state] : devices_) {
-    if (state.is_behind) publish(device);
+    if (is_behind(device)) publish(device);
   }
 }
 
@@ -120,7 +132,11 @@ void recorder::end_call(const events::call_ended& call) {
 }
 
 void recorder::publish(int device, occasion why, const std::string& label) {
-  if (devices_.at(device).is_behind) read(device);
+  if (is_behind(device)) read(device);
+  publish_as_read(device, why, label);
+}
+
+void recorder::publish_as_read(int device, occasion why, const std::string& label) {
   ledger now = ledger_of(device);
   ledger& published = devices_.at(device).published;
   if (why == occasion::change && now == published) return;
@@ -140,7 +156,7 @@ failure_facts recorder::publish_failure(events::refused call, const std::string&
 std::int64_t recorder::take_peak() {
   std::int64_t highest = 0;
   for (auto& [device, state] : devices_) {
-    if (state.is_behind) read_meter(device);
+    if (is_behind(device)) read_meter(device);
     highest = std::max(highest, std::exchange(state.peak, state.meter));
   }
   return highest;

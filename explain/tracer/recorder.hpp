@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mutex>
+
 #include "accounting/account.hpp"
 #include "tracer/driver_query_thread.hpp"
 #include "tracer/journal.hpp"
@@ -40,9 +42,13 @@ class recorder {
   // Reads the meter, and the driver's counters if the events so far do not account for it. Says whether
   // the reading is complete.
   bool read(int device, std::chrono::milliseconds time_limit = std::chrono::milliseconds(200));
+  // Whether the meter is as it was, and the events account for it. NVML can take milliseconds, so this lets
+  // go of the user's lock meanwhile.
+  bool stands_still(int device, std::unique_lock<std::mutex>& held);
   // For after a call that named its size. Reading and publishing take at most a small share of the time, so
   // in a burst of calls they are put off, unless there may be a new peak. Says whether they were.
   bool puts_off_reading(int device);
+  bool is_behind(int device) const { return devices_.at(device).put_off > devices_.at(device).made_up; }
   void catch_up();
   void spend(std::chrono::steady_clock::duration reading_time);
   // Follows a reading, and charges what that left unexplained.
@@ -50,6 +56,8 @@ class recorder {
   ledger ledger_of(int device) const;
   // Writes the ledger to the journal: a change only if there is one.
   void publish(int device, occasion why = occasion::change, const std::string& label = "");
+  // The same, even if a reading has been put off.
+  void publish_as_read(int device, occasion why = occasion::change, const std::string& label = "");
   // Follows a reading. Adds what the card and the account know, and returns it.
   failure_facts publish_failure(events::refused call, const std::string& label);
   std::int64_t resident_threads(int device) const { return devices_.at(device).facts.resident_threads; }
@@ -63,7 +71,7 @@ class recorder {
     watched_memory watched;
     std::int64_t meter = 0;
     std::int64_t peak = 0;                    // Since it was last taken.
-    bool is_behind = false;                   // A reading has been put off.
+    std::uint64_t put_off = 0, made_up = 0;   // Counts of readings.
     std::optional<std::int64_t> unexplained;  // When the counters were last known to be right.
     ledger published;
   };

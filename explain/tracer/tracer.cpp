@@ -197,7 +197,9 @@ void tracer::take_python_answer(std::string_view text) {
     if (recorder.knows(each.device)) recorder.record(each);
   }
   for (const int device : recorder.known_devices()) {
-    if (!queue.is_busy(device) && !recorder.account().contexts_on(device).empty()) recorder.publish(device);
+    // A reading would hold up Python, so it is left to the next sample.
+    if (queue.is_busy(device) || recorder.is_behind(device)) continue;
+    if (!recorder.account().contexts_on(device).empty()) recorder.publish(device);
   }
   for (events::refused& each : answer.refusals) {
     // One that does not tell its size adds nothing to CUDA's refusal before it.
@@ -255,19 +257,25 @@ void tracer::fail(const std::string& cause) {
 }
 
 void tracer::sample() {
-  const std::unique_lock held = lock();
+  const std::lock_guard sampling(sampling_);
+  std::unique_lock held = lock();
   if (stopped) return;
-  const bool pytorch_answers = !is_python_silent();
   for (const int device : recorder.known_devices()) {
     if (queue.is_busy(device)) continue;
-    if (!pytorch_answers) recorder.record(events::pytorch_asked{device});
-    recorder.read(device);
-    recorder.publish(device);
+    const bool is_still = recorder.stands_still(device, held);
+    take_pool_log();
+    if (stopped) return;
+    if (queue.is_busy(device)) continue;
+    if (is_python_silent()) recorder.record(events::pytorch_asked{device});
+    if (!is_still) recorder.read(device);
+    recorder.publish_as_read(device);
   }
   if (scenarios) scenarios->flush();
 }
 
 std::vector<ledger> tracer::ledgers(const char* mark, bool last) {
+  std::unique_lock sampling(sampling_, std::defer_lock);
+  if (last) sampling.lock();
   recorder.driver().wait_until_idle();
   std::unique_lock held = lock();
   if (!failure.empty()) throw std::runtime_error(failure);

@@ -99,6 +99,7 @@ struct tracer {
   void take_pool_log();
 
   std::mutex mutex_;
+  std::mutex sampling_;  // Taken first. The process must not end while a sample is inside NVML.
 };
 
 }  // namespace cumemlab::explain

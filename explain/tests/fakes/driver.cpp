@@ -52,6 +52,7 @@ std::atomic<bool> slow_answer = false;
 std::atomic<bool> exit_in_meter = false;
 std::atomic<bool> throw_in_meter = false;
 std::atomic<bool> meter_fails = false;
+std::atomic<bool> holds_sample = false, sample_waits = false;
 std::atomic<long long> readings = 0;
 std::atomic<long long> reading_microseconds = 0;
 thread_local bool in_callback = false;
@@ -109,6 +110,12 @@ void fake_use_device(long long index) { device = static_cast<int>(index); }
 void fake_call_time(long long microseconds) { call_microseconds = microseconds; }
 void fake_reading_time(long long microseconds) { reading_microseconds = microseconds; }
 long long fake_readings() { return readings; }
+// The next reading outside a call waits, for ten seconds or until it is let go.
+void fake_hold_sample() {
+  holds_sample = true;
+  while (!sample_waits) usleep(1000);
+}
+long long fake_let_sample_go() { return sample_waits.exchange(false) ? 1 : 0; }
 void fake_hold_driver_lock(long long hold) { locked = hold != 0; }
 void fake_exit_in_next_reading() { exit_in_meter = true; }
 void fake_throw_in_next_reading() { throw_in_meter = true; }
@@ -312,6 +319,11 @@ int nvmlDeviceGetComputeRunningProcesses_v2(gpu* which, unsigned* count, process
   if (in_callback && throw_in_meter.exchange(false)) throw std::bad_alloc();
   if (meter_fails) return 999;
   if (in_callback) ++readings;
+  if (!in_callback && holds_sample.exchange(false)) {
+    sample_waits = true;
+    for (int i = 0; i < 10'000 && sample_waits; ++i) usleep(1000);
+    sample_waits = false;
+  }
   if (reading_microseconds > 0) usleep(reading_microseconds);
   list[0] = {1, which->others};
   list[1] = {2, is("FAKE_NVML", "no_sizes") ? -1 : which->own.load()};
