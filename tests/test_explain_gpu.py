@@ -21,8 +21,9 @@ needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="
 
 
 @pytest.fixture(autouse=True)
-def python_module(monkeypatch):
+def environment(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(PROJECT / "explain/python"), prepend=":")
+    monkeypatch.setenv("CUMEMLAB_PYTHON", "/no/plots")
 
 
 def corpus_reading(experiment, case, name):
@@ -148,8 +149,7 @@ def line_with(comment):
 @pytest.mark.parametrize(
     "trouble", [*IN_CUDA, *(pytest.param(each, marks=fills_the_card) for each in IN_CUDA_ON_A_FULL_CARD)]
 )
-def test_a_trouble_in_cudas_own_calls_is_named_and_its_remedy_works(tmp_path, monkeypatch, trouble):
-    monkeypatch.setenv("CUMEMLAB_PYTHON", "/no/plots")
+def test_a_trouble_in_cudas_own_calls_is_named_and_its_remedy_works(tmp_path, trouble):
     expected = (IN_CUDA | IN_CUDA_ON_A_FULL_CARD)[trouble]
     planted, fixed = tmp_path / trouble, tmp_path / f"{trouble}--fixed"
     lines = told_of(planted, TROUBLES, trouble, code=expected[2])
@@ -193,12 +193,11 @@ def test_a_pools_failure_goes_from_the_record_to_a_reproducer(tmp_path):
 
 
 @pytest.mark.parametrize("experiment", ["pool_walks", "pool_cross_stream", "pool_release_threshold"])
-def test_recording_changes_nothing_that_a_pool_does(tmp_path, monkeypatch, experiment):
+def test_recording_changes_nothing_that_a_pool_does(tmp_path, experiment):
     def readings(*command):
         lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
         return [each for each in map(json.loads, lines) if "reading" in each and each["unit"] != "seconds"]
 
-    monkeypatch.setenv("CUMEMLAB_PYTHON", "/no/plots")
     program = BUILD / "libexec/cumemlab/experiments" / experiment
     cases = json.loads(subprocess.check_output([program, "--describe"]))["cases"]
     for case in [each["name"] for each in cases if not each.get("opt_in") and not each.get("control")][:3]:

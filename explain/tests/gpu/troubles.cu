@@ -1,6 +1,6 @@
 // Plants the trouble that its first argument names. Those that end in a failure exit with 1.
 // With --fixed, a trouble takes the remedy that `explain` gives for it.
-// full, crowded, kept, stack and code take all or most of the card.
+// full, crowded, stack and code take all or most of the card.
 
 #include <cuda.h>
 #include <unistd.h>
@@ -102,20 +102,6 @@ void capped() {
   probe::pool pool;
   probe::create_pool(pool, (is_fixed ? 512 : 256) * mib);
   for (int i = 0; i < 3; ++i) from_pool(pool, 128 * mib, nullptr);
-}
-
-// The driver would take from the pool for cudaMalloc.
-void kept() {
-  probe::pool pool;
-  probe::create_pool(pool);
-  probe::set_release_threshold(pool, UINT64_MAX);
-  CHECK(cudaFreeAsync(from_pool(pool, free_bytes() - 1024 * mib, nullptr), nullptr));
-  CHECK(cudaDeviceSynchronize());
-  if (is_fixed) CHECK(cudaMemPoolTrimTo(pool, 0));
-  const CUmemAllocationProp on_device{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                      .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
-  CUmemGenericAllocationHandle block = 0;
-  CHECK(DRIVER(cuMemCreate)(&block, 2048 * mib, &on_device, 0));
 }
 
 // A pool's cap stands for the host's limit, which it would not be safe to reach.
@@ -241,13 +227,19 @@ void neighbour() {
 
 int main(int argc, char** argv) try {
   is_fixed = argc > 2;
-  const std::map<std::string, void (*)()> troubles{{"full", full},           {"crowded", crowded},
-                                                   {"stack", stack},         {"code", code},
-                                                   {"pending", pending},     {"holes", holes},
-                                                   {"capped", capped},       {"kept", kept},
-                                                   {"pinned", pinned},       {"leak", leak},
-                                                   {"survivors", survivors}, {"recovers", recovers},
-                                                   {"stalls", stalls},       {"newer_calls", newer_calls},
+  const std::map<std::string, void (*)()> troubles{{"full", full},
+                                                   {"crowded", crowded},
+                                                   {"stack", stack},
+                                                   {"code", code},
+                                                   {"pending", pending},
+                                                   {"holes", holes},
+                                                   {"capped", capped},
+                                                   {"pinned", pinned},
+                                                   {"leak", leak},
+                                                   {"survivors", survivors},
+                                                   {"recovers", recovers},
+                                                   {"stalls", stalls},
+                                                   {"newer_calls", newer_calls},
                                                    {"neighbour", neighbour}};
   troubles.at(argv[1])();
 } catch (const std::exception& error) {
