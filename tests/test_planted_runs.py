@@ -1,14 +1,22 @@
 """The diagnosis of every planted finding, from the journals of its run on a GPU.
 
 The archive has a folder for each run of tests/test_findings_gpu.py on an H200: its journals as they
-were written, and the program as it stood then.
+were written, and the program as it stood then. In `in_cuda` are those of troubles.cu, from
+tests/test_explain_gpu.py on an H100.
 """
 
 import shutil
 
 import pytest
 from conftest import PROJECT, cumemlab
-from planted_findings import PLANTED, check_fixed, check_planted
+from planted_findings import (
+    IN_CUDA,
+    IN_CUDA_ON_A_FULL_CARD,
+    PLANTED,
+    check_first_lines,
+    check_fixed,
+    check_planted,
+)
 
 
 @pytest.fixture(scope="module")
@@ -28,3 +36,11 @@ def test_the_first_three_lines_name_the_finding_and_the_remedy_that_worked(runs,
     told = cumemlab("explain", "--show", runs / program).stdout
     check_planted(program, runs / program, told, runs / program / "findings.py")
     check_fixed(runs / f"{program}--fixed")
+
+
+@pytest.mark.parametrize("trouble", IN_CUDA | IN_CUDA_ON_A_FULL_CARD)
+def test_the_same_holds_for_troubles_in_cudas_own_calls(runs, trouble):
+    folder = runs / "in_cuda" / trouble
+    told = cumemlab("explain", "--show", folder).stdout
+    check_first_lines((IN_CUDA | IN_CUDA_ON_A_FULL_CARD)[trouble], folder, told)
+    check_fixed(f"{folder}--fixed")
