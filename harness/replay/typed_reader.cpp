@@ -2,6 +2,7 @@
 #include <regex>
 #include <set>
 
+#include "corpus/value.hpp"
 #include "replay/readers.hpp"
 #include "replay/scenario_builder.hpp"
 
