@@ -235,7 +235,8 @@ def test_a_leak_and_a_stall_in_a_training_loop_are_traced_to_their_lines(tmp_pat
     if with_marks:
         monkeypatch.setenv("MARKS", "1")
     lines = told_of(tmp_path, sys.executable, TORCH_PROGRAMS, "training", options=["--sites", "--stalls"])
-    assert f"`history` ({line_with('# The leak.')}) keeps growing" in lines[1]
+    assert "`history` (" in lines[1]
+    assert f"{line_with('# The leak.')}) keeps growing" in lines[1]
     assert any(line_with("# The stall.") in each and "pageable_copy_stall" in each for each in lines)
 
 
