@@ -3,6 +3,7 @@
 #include <set>
 #include <unordered_set>
 
+#include "corpus/value.hpp"
 #include "replay/readers.hpp"
 #include "replay/row_order.hpp"
 #include "replay/scenario_builder.hpp"
