@@ -51,6 +51,7 @@ IN_CUDA = {
     "leak": ("growing", None, 0, "Free or destroy it"),
 }
 IN_CUDA_ON_A_FULL_CARD = {
+    "kept": ("pool_release_threshold", None, 1, "cudaMemPoolTrimTo"),
     "stack": ("stack_reservation", None, 1, "launch it once before"),
     "code": ("context_growth", None, 1, "Use each kernel once before"),
     "full": ("full", None, 1, "Hold or ask for less"),

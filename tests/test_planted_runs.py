@@ -2,7 +2,7 @@
 
 The archive has a folder for each run of tests/test_findings_gpu.py on an H200: its journals as they
 were written, and the program as it stood then. In `in_cuda` are those of troubles.cu, from
-tests/test_explain_gpu.py on an H100.
+tests/test_explain_gpu.py on an H100. A separate program made the calls of `kept`.
 """
 
 import shutil

@@ -167,6 +167,8 @@ told_finding told(const memory_finding& found, const explain::history& process, 
                               (is_needless(found) || is_part(found))},
         {"delays", failed != nullptr && !one.is_filled && !one.is_bounded &&
                        (found.cause == autograd_graph || found.rate > 0 || found.cause == growing)},
+        // A shortfall of one byte only says that there was one.
+        {"lacked", found.cause == full && found.shortfall > 1},
         {"shortfall", is_part(found) && found.shortfall >= 64 << 20}}) {
     const advice_words more = holds ? advice.book.words_for("detail", {detail}, figures) : advice_words{};
     words.cause += more.cause.empty() ? "" : " " + more.cause;

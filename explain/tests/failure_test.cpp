@@ -76,6 +76,14 @@ TEST(failure, the_words_point_at_the_phenomenon_behind_the_cause) {
   EXPECT_THAT(said({.kind = request_kind::host_block}), HasSubstr("pinned_memory"));
 }
 
+TEST(failure, a_call_that_names_no_size_is_not_said_to_lack_an_amount) {
+  history process{1, "program"};
+  process.snapshots.push_back(
+      {0, occasion::failure, "", {.meter = 600 * mib}, failure_facts{.card_free = 10 * mib}});
+  EXPECT_THAT(render_text(ledger_document({{process}}, view), false),
+              testing::AllOf(HasSubstr("truly full"), testing::Not(HasSubstr("lacked"))));
+}
+
 TEST(failure, a_setting_that_is_on_is_not_advised) {
   const auto advised = [](const std::string& owner, const row& held, const settings& variables) {
     history process{.variables = variables};
@@ -115,7 +123,7 @@ TEST(failure, every_finding_has_advice_whose_figures_there_are) {
       EXPECT_NO_THROW(told(found, process, 0, &failed, view.advice())) << key;
     }
   }
-  EXPECT_THROW(view.findings.words_for("full"), input_error);
+  EXPECT_THROW(view.findings.words_for("over_limit"), input_error);
 }
 
 TEST(failure, workers_with_nothing_but_a_context_are_added_up) {

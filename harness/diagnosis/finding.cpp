@@ -53,6 +53,10 @@ memory_finding blame_a_holder(const shortage& facts, std::int64_t shortfall) {
     if (cache.cause == framework_cache ? cache.bytes >= shortfall : is_much(cache, facts.held))
       all.push_back(cache);
   }
+  // The driver takes from a pool for most requests. It does not for a graph's launch, which names no size.
+  if (const std::int64_t unused = facts.pool.reserved - facts.pool.pinned;
+      facts.bytes == 0 && unused > facts.held / 10)
+    all.push_back({pool_release_threshold, shortfall, {}, unused});
   if (!all.empty()) return std::ranges::max(all, {}, &memory_finding::bytes);
   const framework_facts* asker = asker_of(facts);
   const std::int64_t idle = asker != nullptr ? asker->idle.value_or(0) : 0;

@@ -1,6 +1,6 @@
 // Plants the trouble that its first argument names. Those that end in a failure exit with 1.
 // With --fixed, a trouble takes the remedy that `explain` gives for it.
-// full, crowded, stack and code take all or most of the card.
+// full, crowded, kept, stack and code take all or most of the card.
 
 #include <cuda.h>
 #include <unistd.h>
@@ -102,6 +102,26 @@ void capped() {
   probe::pool pool;
   probe::create_pool(pool, (is_fixed ? 512 : 256) * mib);
   for (int i = 0; i < 3; ++i) from_pool(pool, 128 * mib, nullptr);
+}
+
+// The driver would take from the pool for cudaMalloc, but does not for a graph's allocation node.
+void kept() {
+  probe::pool pool;
+  probe::create_pool(pool);
+  probe::set_release_threshold(pool, UINT64_MAX);
+  CHECK(cudaFreeAsync(from_pool(pool, free_bytes() - 48 * mib, nullptr), nullptr));
+  CHECK(cudaDeviceSynchronize());
+  if (is_fixed) CHECK(cudaMemPoolTrimTo(pool, 0));
+  const probe::stream stream(cudaStreamNonBlocking);
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t runnable = nullptr;
+  void* block = nullptr;
+  CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  CHECK(cudaMallocAsync(&block, 2048 * mib, stream));
+  CHECK(cudaStreamEndCapture(stream, &graph));
+  CHECK(cudaGraphInstantiate(&runnable, graph));
+  CHECK(cudaGraphLaunch(runnable, stream));
+  CHECK(cudaStreamSynchronize(stream));
 }
 
 // A pool's cap stands for the host's limit, which it would not be safe to reach.
@@ -227,19 +247,13 @@ void neighbour() {
 
 int main(int argc, char** argv) try {
   is_fixed = argc > 2;
-  const std::map<std::string, void (*)()> troubles{{"full", full},
-                                                   {"crowded", crowded},
-                                                   {"stack", stack},
-                                                   {"code", code},
-                                                   {"pending", pending},
-                                                   {"holes", holes},
-                                                   {"capped", capped},
-                                                   {"pinned", pinned},
-                                                   {"leak", leak},
-                                                   {"survivors", survivors},
-                                                   {"recovers", recovers},
-                                                   {"stalls", stalls},
-                                                   {"newer_calls", newer_calls},
+  const std::map<std::string, void (*)()> troubles{{"full", full},           {"crowded", crowded},
+                                                   {"stack", stack},         {"code", code},
+                                                   {"pending", pending},     {"holes", holes},
+                                                   {"capped", capped},       {"kept", kept},
+                                                   {"pinned", pinned},       {"leak", leak},
+                                                   {"survivors", survivors}, {"recovers", recovers},
+                                                   {"stalls", stalls},       {"newer_calls", newer_calls},
                                                    {"neighbour", neighbour}};
   troubles.at(argv[1])();
 } catch (const std::exception& error) {
