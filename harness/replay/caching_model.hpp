@@ -52,7 +52,10 @@ class caching_model final : public allocator_model {
   struct free_key {
     long long bytes, rank, address;
     int piece;
-    auto operator<=>(const free_key&) const = default;
+    bool operator<(const free_key& other) const {
+      return std::tie(bytes, rank, address, piece) <
+             std::tie(other.bytes, other.rank, other.address, other.piece);
+    }
   };
   // One stream's small or large blocks.
   struct free_list {
