@@ -183,17 +183,17 @@ framework_run run_of(const allocator_counters& counters, const history& process,
   const ledger& peak = peak_of(process, device).ledger;
   const snapshot& end = end_of(process, device);
   const std::string& name = counters.framework;
-  const std::vector<look> looks = looks_at(process, device, name);
+  std::vector<look> looks = looks_at(process, device, name);
   const double until = std::max(end.seconds, looks.empty() ? 0 : looks.back().seconds);
   framework_run run{facts_at(name, end.ledger),
-                    looks,
+                    std::move(looks),
                     peak.allocated_by(name),
                     counters.live_peak,
                     usual_live(process, device, name, until),
                     counters.retries,
                     counters.awaiting_peak};
-  run.facts.seen = fullest_of(looks);
-  run.facts.growing = growing_holders(looks);
+  run.facts.seen = fullest_of(run.looks);
+  run.facts.growing = growing_holders(run.looks);
   const auto grown = std::ranges::find(peak.sites, name, &explain::site_row::owner);
   // What is taken in advance says nothing of its line.
   if (grown != peak.sites.end() && (counters.limit == 0 || grown->bytes < counters.limit / 10 * 9))

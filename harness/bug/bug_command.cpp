@@ -40,7 +40,7 @@ std::vector<result> results_of(const std::string& experiment, const std::vector<
     names.insert(each.experiment.name);
     if (each.experiment.name != experiment) continue;
     for (const origin& file : origins_of(each)) {
-      // Twins differ in their times, which only their files have. A pipe cannot be read again.
+      // Duplicates differ in their times, which only their files have. A pipe cannot be read again.
       results.push_back(fs::is_regular_file(file.path) ? load_results({file.path}).front() : each);
       results.back().duplicates.clear();
     }
