@@ -149,8 +149,9 @@ def test_a_burst_of_pool_calls_is_accounted_for():
     """)
 
 
-def test_slow_pool_calls_share_a_few_readings_and_lose_no_peak():
-    told = explain("""
+@pytest.mark.parametrize("wait", ["synchronize", "wait_for_event"])
+def test_slow_pool_calls_share_a_few_readings_and_lose_no_peak(wait):
+    told = explain(f"""
         cuda.pool_change(64 * MIB)
         cuda.call_time(30), cuda.reading_time(2000)
         def small(): cuda.pool_free(cuda.pool_alloc(512, 3))
@@ -158,7 +159,7 @@ def test_slow_pool_calls_share_a_few_readings_and_lose_no_peak():
         assert cuda.readings() < 500
         cuda.pool_change(32 * MIB)
         small()
-        cuda.synchronize()
+        cuda.{wait}()
         cuda.pool_change(-96 * MIB)
     """).stderr
     assert "the peak was 196 MiB" in told

@@ -95,10 +95,7 @@ constexpr call_kind stream_kinds[] = {
     synchronizes("cuCtxSynchronize_v2", context_synchronized),
 #endif
     synchronizes("cuStreamSynchronize", stream_synchronized),
-    {.name = "cuEventSynchronize",
-     .succeeded = event_synchronized,
-     .wait = wait::asked,
-     .only_to_record = true},
+    synchronizes("cuEventSynchronize", event_synchronized),
     orders<cuEventRecord_params, &scenario_writer::record_event, true>("cuEventRecord"),
     orders<cuEventRecordWithFlags_params, &scenario_writer::record_event, true>("cuEventRecordWithFlags"),
     orders<cuStreamWaitEvent_params, &scenario_writer::wait, false>("cuStreamWaitEvent"),

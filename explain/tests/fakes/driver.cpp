@@ -33,6 +33,7 @@ constexpr auto names = std::to_array<const char*>({"invalid",
                                                    "cuDeviceGetDefaultMemPool",
                                                    "cuMemcpyDtoHAsync_v2",
                                                    "cuStreamSynchronize",
+                                                   "cuEventSynchronize",
                                                    "cuMemHostAlloc",
                                                    "cuMemPoolCreate",
                                                    "cuMemAllocFromPoolAsync",
@@ -188,6 +189,7 @@ void fake_pin(long long bytes) {
 }
 void fake_copy_to(void* host) { call("cuMemcpyDtoHAsync_v2", cuMemcpyDtoHAsync_v2_params{host}, takes(0)); }
 void fake_synchronize() { call("cuStreamSynchronize", cuStreamSynchronize_params{}, takes(0)); }
+void fake_wait_for_event() { call("cuEventSynchronize", cuEventSynchronize_params{}, takes(0)); }
 void fake_set_busy(long long is_busy) { streams_are_busy = is_busy != 0; }
 CUdeviceptr fake_vmm(long long bytes) {
   CUmemGenericAllocationHandle made = next_address += 1ULL << 32U;
