@@ -15,26 +15,32 @@ void bare_context(probe::state& state) {
   meter.absolute("context");
 }
 
-// Whole numbers from -2 to 2, so that every sum in the product is exact.
-std::vector<float> random_matrix(unsigned seed) {
-  std::vector<float> matrix(side * side);
-  for (float& value : matrix)
+// A matrix crosses to and from the host in strips of whole columns.
+constexpr int strip_columns = 64, strip_size = strip_columns * side;
+
+// Whole numbers from -2 to 2, so that every sum in the product is exact. Each strip starts one number later.
+void fill_randomly(float* matrix, unsigned seed) {
+  std::vector<float> numbers(strip_size + side);
+  for (float& value : numbers)
     value = static_cast<float>(((seed = seed * 1664525 + 1013904223) >> 16) % 5) - 2;
-  return matrix;
+  for (int i = 0; i < side / strip_columns; ++i)
+    CHECK(cudaMemcpy(matrix + i * strip_size, &numbers[i], strip_size * sizeof(float), cudaMemcpyDefault));
 }
 
-std::vector<double> times(const std::vector<float>& matrix, const std::vector<double>& vector) {
+std::vector<double> times(const float* matrix, const std::vector<double>& vector) {
   std::vector<double> product(side);
+  std::vector<float> strip(strip_size);
   for (int column = 0; column < side; ++column) {
-    for (int row = 0; row < side; ++row) product[row] += matrix[column * side + row] * vector[column];
+    if (column % strip_columns == 0)
+      CHECK(cudaMemcpy(strip.data(), matrix + column * side, strip_size * sizeof(float), cudaMemcpyDefault));
+    const float* values = &strip[column % strip_columns * side];
+    for (int row = 0; row < side; ++row) product[row] += values[row] * vector[column];
   }
   return product;
 }
 
 // Compares C·v with A·(B·v), which involves every element of C at a fraction of a GEMM's cost.
-const char* verify(const std::vector<float>& a, const std::vector<float>& b, const float* device_c) {
-  std::vector<float> c(side * side);
-  CHECK(cudaMemcpy(c.data(), device_c, c.size() * sizeof(float), cudaMemcpyDefault));
+const char* verify(const float* a, const float* b, const float* c) {
   std::vector<double> v(side);
   for (int i = 0; i < side; ++i) v[i] = i + 1;
   return times(c, v) == times(a, times(b, v)) ? "correct" : "wrong";
@@ -93,11 +99,10 @@ void textures_alone(probe::state& state) {
 void use_cublas(probe::state& state) {
   probe::meter meter(state);
   probe::require_free(1536 * probe::mib);
-  const std::vector<float> host_a = random_matrix(1), host_b = random_matrix(2);
   const probe::device_buffer<float> a(side * side), b(side * side), c(side * side);
-  CHECK(cudaMemcpy(a, host_a.data(), host_a.size() * sizeof(float), cudaMemcpyDefault));
-  CHECK(cudaMemcpy(b, host_b.data(), host_b.size() * sizeof(float), cudaMemcpyDefault));
-  state.record("beyond_buffers", meter.read() - 3 * host_a.size() * sizeof(float));
+  fill_randomly(a, 1);
+  fill_randomly(b, 2);
+  state.record("beyond_buffers", meter.read() - 3 * side * side * sizeof(float));
   meter.zero();
 
   cublasHandle_t first = nullptr, second = nullptr;
@@ -105,7 +110,7 @@ void use_cublas(probe::state& state) {
   meter.step("handle");
   gemm(first, CUDA_R_32F, a, b, c);
   meter.step("sgemm");
-  state.record("product", verify(host_a, host_b, c));
+  state.record("product", verify(a, b, c));
   gemm(first, CUDA_R_32F, a, b, c);
   meter.step("sgemm_again");
   if (probe::device_attribute(cudaDevAttrComputeCapabilityMajor) >= 8) {
