@@ -182,14 +182,27 @@ def test_a_call_of_a_class_is_at_the_line_that_made_it(tmp_path, packages, pytho
     assert f"<string>:{PRELUDE.count(chr(10)) + 2} in <module>" in said
 
 
-def test_code_that_comes_and_goes_keeps_its_own_name(packages):
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("python", sorted(filter(os.path.exists, PYTHONS)))
+@pytest.mark.parametrize(
+    "change",
+    [
+        'compile(call, f"cell_{n}.py", "exec")',
+        'compile(call, "cell.py", "exec").replace(co_name=f"step_{n}")',
+        'compile(call, "cell.py", "exec").replace(co_firstlineno=n + 1)',
+        'compile("\\n" * n + call, "cell.py", "exec")',
+    ],
+)
+def test_code_that_comes_and_goes_keeps_its_own_name_and_line(packages, python, change):
     packages("torch")
-    explain("""
+    script = textwrap.dedent(f"""
         import torch
-        for cell in range(6):
-            exec(compile("torch.empty(2 * MIB)", f"cell_{cell}.py", "exec"))
-        assert len(cumemlab.ledger().sites_of(owner="PyTorch")) == 6
+        call = "torch.empty(2 * MIB)"
+        for n in range(12):
+            exec({change})
+        assert len(cumemlab.ledger().sites_of(owner="PyTorch")) == 12
     """)
+    cumemlab("explain", "--", python, "-c", PRELUDE + script)
 
 
 def test_a_library_that_calls_through_a_binding_has_its_own_name(packages):

@@ -101,6 +101,7 @@ struct native_caller {
   const native_stack* stack;
   std::string_view owner;
   std::string_view site;  // Unnamed at first.
+  bool is_of_binding = is_binding(owner);
 };
 
 // Of the standard library, or of a library that comes with CUDA, such as Thrust.
@@ -211,9 +212,8 @@ struct stack_walk {
   }
 };
 
-const native_caller& native_caller_above(const char* base, bool needs_site) {
-  known_stacks& stacks = frames().stacks.at(needs_site ? 1 : 0);
-  if (const void* known = stacks.find(base)) return *static_cast<const native_caller*>(known);
+[[gnu::noinline]] const native_caller& unwind_above(const char* base, bool needs_site) {
+  frames().forget_if_unloaded();
   stack_walk walk{base, needs_site};
   _Unwind_Backtrace(
       [](_Unwind_Context* context, void* state) {
@@ -221,7 +221,7 @@ const native_caller& native_caller_above(const char* base, bool needs_site) {
       },
       &walk);
   native_caller& found = frames().caller_of(std::move(walk.stack));
-  stacks.remember(base, walk.passed, &found);
+  frames().stacks.at(needs_site ? 1 : 0).remember(base, walk.passed, &found);
   return found;
 }
 
@@ -248,14 +248,22 @@ void know_as_cupti(const std::string& path) {
   frames().cupti = path;
 }
 
-__attribute__((noinline)) caller current_caller() {
+[[gnu::noinline, gnu::hot]] caller current_caller_quickly() {
+  known_frames& known = frames();
+  const std::lock_guard lock(known.mutex);
+  const python_place in_python = current_python_place();
+  const bool needs_site = in_python.site.empty();
+  const auto* base = static_cast<const char*>(__builtin_frame_address(0));
+  const auto* native = static_cast<const native_caller*>(known.stacks[needs_site ? 1 : 0].find(base));
+  if (native == nullptr) native = &unwind_above(base, needs_site);
+  return {!in_python.package.empty() && native->is_of_binding ? in_python.package : native->owner,
+          needs_site ? native->site : in_python.site};
+}
+
+caller current_caller() {
   const std::lock_guard lock(frames().mutex);
   frames().forget_if_unloaded();
-  const python_place in_python = current_python_place();
-  const native_caller& native =
-      native_caller_above(static_cast<const char*>(__builtin_frame_address(0)), in_python.site.empty());
-  return {!in_python.package.empty() && is_binding(native.owner) ? in_python.package : native.owner,
-          in_python.site.empty() ? native.site : in_python.site};
+  return current_caller_quickly();
 }
 
 std::string site_name_if_known(const std::string& site) {
@@ -279,6 +287,7 @@ std::string site_name(const std::string& site) {
 
 std::vector<std::string> loaded_libraries() {
   const std::lock_guard lock(frames().mutex);
+  frames().forget_if_unloaded();
   std::vector<std::string> paths;
   for_each_library([&](const dl_phdr_info& library) {
     paths.emplace_back(library.dlpi_name);

@@ -22,6 +22,9 @@ struct caller {
 
 // Of this thread. It reads no file.
 caller current_caller();
+// The same, but a stack that it has seen is not checked for a library that was unloaded since the last
+// sample.
+caller current_caller_quickly();
 
 // Any other site stays as it is. The first reads symbol tables, and is not for a callback.
 std::string site_name(const std::string& site);

@@ -16,9 +16,12 @@ std::atomic<std::uint64_t>& first_uses::slot_of(std::uint64_t key) {
   return recent_[(key >> 32U) % recent_.size()];
 }
 
-bool first_uses::has_met(const call_kind& kind, handle context, handle subject) {
+[[gnu::hot]] bool first_uses::has_met(const call_kind& kind, handle context, handle subject) {
   const std::uint64_t key = key_of(kind, context, subject);
-  if (slot_of(key) == key) return true;
+  return slot_of(key) == key || recall(key);
+}
+
+[[gnu::noinline]] bool first_uses::recall(std::uint64_t key) {
   const std::lock_guard lock(mutex_);
   if (!seen_.contains(key)) return false;
   slot_of(key) = key;

@@ -22,6 +22,7 @@ class first_uses {
 
  private:
   std::atomic<std::uint64_t>& slot_of(std::uint64_t key);
+  bool recall(std::uint64_t key);
 
   // Some of `seen_`, which a launch can read without the lock.
   std::array<std::atomic<std::uint64_t>, 1024> recent_{};

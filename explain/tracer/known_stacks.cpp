@@ -3,23 +3,34 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <optional>
+#include <utility>
 
 namespace cumemlab::explain {
 namespace {
 
-// None on a stack that is not the thread's own, such as a coroutine's.
-std::uintptr_t room_above(const char* base) {
-  thread_local void* lowest = nullptr;
-  thread_local std::size_t size = 0;
-  thread_local bool is_known = false;
-  if (pthread_attr_t facts; !is_known && pthread_getattr_np(pthread_self(), &facts) == 0) {
-    pthread_attr_getstack(&facts, &lowest, &size);
+struct stack_bounds {
+  void* lowest = nullptr;
+  std::size_t size = 0;
+};
+
+stack_bounds own_stack() {
+  stack_bounds bounds;
+  if (pthread_attr_t facts; pthread_getattr_np(pthread_self(), &facts) == 0) {
+    pthread_attr_getstack(&facts, &bounds.lowest, &bounds.size);
     pthread_attr_destroy(&facts);
   }
-  is_known = true;
+  return bounds;
+}
+
+// None on a stack that is not the thread's own, such as a coroutine's.
+inline std::uintptr_t room_above(const char* base) {
+  thread_local std::optional<stack_bounds> own;
+  if (!own) [[unlikely]]
+    own = own_stack();
   const std::uintptr_t below =
-      reinterpret_cast<std::uintptr_t>(base) - reinterpret_cast<std::uintptr_t>(lowest);
-  return below < size ? size - below : 0;
+      reinterpret_cast<std::uintptr_t>(base) - reinterpret_cast<std::uintptr_t>(own->lowest);
+  return below < own->size ? own->size - below : 0;
 }
 
 // Where the stack is another one, this reads whatever its frames keep there.
@@ -30,16 +41,15 @@ __attribute__((no_sanitize("address", "thread"))) bool is_there(const known_stac
 
 }  // namespace
 
-void* known_stacks::find(const char* base) const {
+[[gnu::hot]] void* known_stacks::find(const char* base) const {
   const std::uintptr_t room = room_above(base);
-  const node* at = &root_;
-  while (at->value == nullptr) {
-    const auto next =
-        std::ranges::find_if(at->outer, [&](const node& each) { return is_there(each.frame, base, room); });
-    if (next == at->outer.end()) return nullptr;
-    at = &*next;
+  for (std::uint32_t at = nodes_[0].first_outer; at != 0;) {
+    const node& each = nodes_[at];
+    const bool matches = is_there(each.frame, base, room);
+    if (matches && each.value != nullptr) return each.value;
+    at = matches ? each.first_outer : each.next_sibling;
   }
-  return at->value;
+  return nullptr;
 }
 
 void known_stacks::remember(const char* base, const std::vector<frame>& frames, void* value) {
@@ -48,16 +58,18 @@ void known_stacks::remember(const char* base, const std::vector<frame>& frames, 
   if (frames.empty() ||
       !std::ranges::all_of(frames, [&](const frame& each) { return is_there(each, base, room); }))
     return;
-  if (nodes_ > most_nodes) clear();
-  node* at = &root_;
+  if (nodes_.size() > most_nodes) clear();
+  std::uint32_t inner = 0;
   for (const frame& each : frames) {
-    const auto next = std::ranges::find_if(at->outer, [&](const node& known) {
-      return known.frame.place == each.place && known.frame.address == each.address;
-    });
-    nodes_ += next == at->outer.end() ? 1 : 0;
-    at = next != at->outer.end() ? &*next : &at->outer.emplace_back(node{each});
+    std::uint32_t at = nodes_[inner].first_outer;
+    while (at != 0 && nodes_[at].frame != each) at = nodes_[at].next_sibling;
+    if (at == 0) {
+      at = static_cast<std::uint32_t>(nodes_.size());
+      nodes_.push_back({.frame = each, .next_sibling = std::exchange(nodes_[inner].first_outer, at)});
+    }
+    inner = at;
   }
-  at->value = value;
+  nodes_[inner].value = value;
 }
 
 }  // namespace cumemlab::explain

@@ -12,6 +12,8 @@ class known_stacks {
   struct frame {
     std::uintptr_t place;  // Of its return address, above the base.
     std::uintptr_t address;
+
+    bool operator==(const frame&) const = default;
   };
 
   // What was remembered with the stack that this thread has above `base`; null if nothing was.
@@ -21,14 +23,14 @@ class known_stacks {
   void clear() { *this = {}; }
 
  private:
+  // A tree, in which a stack's frames lie side by side. The links are places in `nodes_`, and 0 is none.
   struct node {
     known_stacks::frame frame{};
     void* value = nullptr;
-    std::vector<node> outer;
+    std::uint32_t first_outer = 0, next_sibling = 0;
   };
 
-  node root_;
-  std::size_t nodes_ = 0;
+  std::vector<node> nodes_{1};
 };
 
 }  // namespace cumemlab::explain

@@ -59,7 +59,7 @@ void before_pool_allocation(tracer& in, call& made) {
 }
 
 template <typename Parameters>
-pool_request pool_request_of(const void* parameters, bool has_address) {
+[[gnu::hot]] pool_request pool_request_of(const void* parameters, bool has_address) {
   const auto& given = *static_cast<const Parameters*>(parameters);
   pool_request request{.stream = handle_of(given.hStream)};
   if constexpr (requires { given.pool; }) request.pool = handle_of(given.pool);

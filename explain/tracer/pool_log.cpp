@@ -21,7 +21,7 @@ known_route& slot_of(const pool_request& request) {
 
 }  // namespace
 
-const pool_route* pool_log::route_of(const pool_request& request) const {
+[[gnu::hot]] const pool_route* pool_log::route_of(const pool_request& request) const {
   const known_route& known = slot_of(request);
   const bool is_same =
       known.context == request.context && known.stream == request.stream && known.pool == request.pool;
@@ -35,7 +35,7 @@ void pool_log::remember(const pool_request& request, const pool_route& route) {
 
 void pool_log::forget_routes() { era_ += era_ % 2; }
 
-bool pool_log::add(const pool_step& step) {
+[[gnu::hot]] bool pool_log::add(const pool_step& step) {
   const std::lock_guard lock(mutex_);
   if (steps_.size() == most_steps) return false;
   steps_.push_back(step);

@@ -71,6 +71,15 @@ bool is_standard(const std::string& path) {
          path.starts_with("<frozen") || path.starts_with("<cumemlab") || path == "<shim>";
 }
 
+// The type's own, and so not that of a subclass, which could run Python.
+using hash_function = std::uint64_t (*)(object);
+hash_function hash_of_type(const char* name) {
+  constexpr int hash_slot = 59;
+  const auto slot_of = python_function<hash_function(void*, int)>("PyType_GetSlot");
+  void* type = dlsym(RTLD_DEFAULT, name);
+  return slot_of != nullptr && type != nullptr ? slot_of(type, hash_slot) : nullptr;
+}
+
 // None of these functions touches the interpreter's state.
 struct interpreter {
   python_layout layout;
@@ -81,18 +90,22 @@ struct interpreter {
   int (*line_at)(object, int) = python_function<int(object, int)>("PyCode_Addr2Line");
   long (*length_of)(object) = python_function<long(object)>("PyUnicode_GetLength");
   char32_t (*letter_of)(object, long) = python_function<char32_t(object, long)>("PyUnicode_ReadChar");
-  int (*compare)(object,
-                 const char*) = python_function<int(object, const char*)>("PyUnicode_CompareWithASCIIString");
+  hash_function hash_text = hash_of_type("PyUnicode_Type"), hash_bytes = hash_of_type("PyBytes_Type");
   object code_type = static_cast<object>(dlsym(RTLD_DEFAULT, "PyCode_Type"));
 };
 
 const interpreter* python = nullptr;
 
+template <typename Value>
+Value value_in(object in, int offset) {
+  Value value{};
+  std::memcpy(&value, in + offset, sizeof value);
+  return value;
+}
+
+// From 3.14 the lowest bits of a reference are flags.
 object field(object in, int offset) {
-  std::uintptr_t pointer = 0;
-  std::memcpy(&pointer, in + offset, sizeof pointer);
-  // From 3.14 the lowest bits of a reference are flags.
-  return std::bit_cast<object>(pointer & ~std::uintptr_t{3});
+  return std::bit_cast<object>(value_in<std::uintptr_t>(in, offset) & ~std::uintptr_t{3});
 }
 
 std::string text_of(object text) {
@@ -105,46 +118,56 @@ std::string text_of(object text) {
   return std::filesystem::path(letters).string();
 }
 
-struct known_code {
-  object file_object = nullptr, name_object = nullptr;
-  std::string path, function;
-  python_file file;
-  std::unordered_map<int, std::string_view> sites;  // By line.
-
-  // The program's own code comes and goes, in a notebook above all, and its addresses are used again.
-  bool is_still(object its_file, object its_name) const {
-    return its_file == file_object && its_name == name_object &&
-           (!file.is_programs || (python->compare(its_file, path.c_str()) == 0 &&
-                                  python->compare(its_name, function.c_str()) == 0));
-  }
-
-  std::string_view site_at(int line) {
-    const auto [entry, is_new] = sites.try_emplace(line);
-    if (is_new)
-      entry->second = lasting(file.name + ":" + std::to_string(line) + " in " + function.substr(0, 200));
-    return entry->second;
-  }
-};
-
-known_code& describe_code(object code) {
-  static auto& all = *new std::unordered_map<object, known_code>;
-  if (all.size() > 1 << 14) all.clear();
-  const object file = field(code, python->layout.file_in_code),
-               name = field(code, python->layout.name_in_code);
-  known_code& known = all[code];
-  if (!known.is_still(file, name)) {
-    known = {file, name, text_of(file), text_of(name)};
-    known.file = describe_python_file(known.path);
-  }
-  return known;
-}
-
 int line_of(object frame, object code) {
   if (!python->lacks_line_of_frame) return python->line_of_frame(frame);
-  constexpr int last_instruction = 56, first_instruction = 184;
-  object last = nullptr;
-  std::memcpy(&last, frame + last_instruction, sizeof last);
+  constexpr int first_instruction = 184;
+  const auto* const last = value_in<object>(frame, python->layout.instruction);
   return python->line_at(code, static_cast<int>(last - code - first_instruction));
+}
+
+python_file file_of(object code) {
+  return describe_python_file(text_of(field(code, python->layout.file_in_code)));
+}
+
+// The interpreter's own frames, such as the one around __init__, have no line, and so no site.
+[[gnu::noinline]] std::string_view site_of(object frame, object code) {
+  const int line = line_of(frame, code);
+  if (line < 0) return "";
+  return lasting(file_of(code).name + ":" + std::to_string(line) + " in " +
+                 text_of(field(code, python->layout.name_in_code)).substr(0, 200));
+}
+
+// Code comes and goes, in a notebook above all, and its addresses are used again. So the key has all that a
+// site is made of. Python keeps these hashes once they have been asked for.
+std::uint64_t key_of(object frame, object code) {
+  const python_layout& layout = python->layout;
+  std::uint64_t key = 0;
+  const auto add = [&](std::uint64_t part) { key = std::rotl((key ^ part) * 0x9e3779b97f4a7c15, 29); };
+  add(std::bit_cast<std::uint64_t>(code));
+  add(value_in<std::uint64_t>(frame, layout.instruction));
+  add(value_in<std::uint32_t>(code, layout.first_line_in_code));
+  add(python->hash_text(field(code, layout.file_in_code)));
+  add(python->hash_text(field(code, layout.name_in_code)));
+  add(python->hash_bytes(field(code, layout.lines_in_code)));
+  return key;
+}
+
+// Python finds a line by reading its function's table from the start, which can take microseconds.
+struct known_instruction {
+  std::string_view package;
+  bool is_programs = false;
+  std::optional<std::string_view> site;
+};
+
+known_instruction& instruction_of(object frame, object code) {
+  static auto& all = *new std::unordered_map<std::uint64_t, known_instruction>;
+  if (all.size() > 1 << 15) all.clear();
+  const auto [entry, is_new] = all.try_emplace(key_of(frame, code));
+  if (is_new) [[unlikely]] {
+    const python_file file = file_of(code);
+    entry->second = {file.package, file.is_programs};
+  }
+  return entry->second;
 }
 
 }  // namespace
@@ -182,7 +205,7 @@ std::string find_interpreter() {
         python_function<int(object)>(version.starts_with("3.10.") ? "PyFrame_GetLineNumber"
                                                                   : "PyUnstable_InterpreterFrame_GetLine")};
     if (found.thread_state && found.is_running && found.line_at && found.length_of && found.letter_of &&
-        found.compare && (found.line_of_frame || found.lacks_line_of_frame)) {
+        found.hash_text && found.hash_bytes && (found.line_of_frame || found.lacks_line_of_frame)) {
       python = new interpreter(found);
       return "";
     }
@@ -193,7 +216,7 @@ std::string find_interpreter() {
          " cannot be read safely; those of CPython 3.10 to 3.15 can";
 }
 
-python_place current_python_place() {
+[[gnu::hot]] python_place current_python_place() {
   const object thread = python != nullptr && python->is_running() != 0 ? python->thread_state() : nullptr;
   if (thread == nullptr) return {};
   const python_layout& layout = python->layout;
@@ -204,14 +227,13 @@ python_place current_python_place() {
   for (; frame != nullptr; frame = field(frame, layout.previous)) {
     const object code = field(frame, layout.code);
     if (code == nullptr || field(code, sizeof(void*)) != python->code_type) continue;
-    known_code& known = describe_code(code);
-    if (place.package.empty()) place.package = known.file.package;
-    if (!place.site.empty() && !known.file.is_programs) continue;
-    // The interpreter's own frames, such as the one around __init__, have no line.
-    const int line = line_of(frame, code);
-    if (line < 0) continue;
-    place.site = known.site_at(line);
-    if (known.file.is_programs) break;
+    known_instruction& known = instruction_of(frame, code);
+    if (place.package.empty()) place.package = known.package;
+    if (!place.site.empty() && !known.is_programs) continue;
+    if (!known.site) known.site = site_of(frame, code);
+    if (known.site->empty()) continue;
+    place.site = *known.site;
+    if (known.is_programs) break;
   }
   return place;
 }

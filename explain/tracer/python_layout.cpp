@@ -11,9 +11,9 @@ namespace {
 
 // On 64-bit Linux. They are fixed within a minor version.
 constexpr auto fixed_layouts =
-    std::to_array<std::pair<std::string_view, python_layout>>({{"3.10.", {24, -1, 32, 24, 104, 112}},
-                                                               {"3.11.", {56, 8, 32, 48, 112, 120}},
-                                                               {"3.12.", {56, 0, 0, 8, 112, 120}}});
+    std::to_array<std::pair<std::string_view, python_layout>>({{"3.10.", {24, -1, 32, 24, 96, 104, 112}},
+                                                               {"3.11.", {56, 8, 32, 48, 56, 112, 120}},
+                                                               {"3.12.", {56, 0, 0, 8, 56, 112, 120}}});
 
 // Later versions begin _PyRuntime with a table of their own offsets, _Py_DebugOffsets. Each structure has a
 // run of entries there that begins with its size. These are the places of those runs.
@@ -35,12 +35,13 @@ std::optional<python_layout> read_table(const table_places& at) {
   };
   const python_layout read{offset(at.thread, 4), -1,
                            offset(at.frame, 2),  offset(at.frame, 1),
-                           offset(at.code, 1),   offset(at.code, 2)};
+                           offset(at.frame, 3),  offset(at.code, 1),
+                           offset(at.code, 2)};
   return is_sound ? std::optional(read) : std::nullopt;
 }
 
-// Every version lists these two members of a code object with their offsets.
-bool matches_code_type(const python_layout& layout) {
+// Every version lists the members of a code object with their offsets. 0 if it has no such member.
+int offset_in_code(std::string_view name) {
   struct member {  // PyMemberDef
     const char* name;
     int type;
@@ -50,13 +51,11 @@ bool matches_code_type(const python_layout& layout) {
   };
   constexpr int members_in_type = 30;
   const auto* type = static_cast<const member* const*>(dlsym(RTLD_DEFAULT, "PyCode_Type"));
-  int matches = 0;
   for (const member* each = type != nullptr ? type[members_in_type] : nullptr;
        each != nullptr && each->name != nullptr; ++each) {
-    matches += std::string_view(each->name) == "co_filename" && each->offset == layout.file_in_code ? 1 : 0;
-    matches += std::string_view(each->name) == "co_name" && each->offset == layout.name_in_code ? 1 : 0;
+    if (each->name == name) return static_cast<int>(each->offset);
   }
-  return matches == 2;
+  return 0;
 }
 
 }  // namespace
@@ -69,7 +68,12 @@ std::optional<python_layout> find_python_layout(std::string_view version) {
   for (const auto& [beginning, places] : described_layouts) {
     if (version.starts_with(beginning)) found = read_table(places);
   }
-  return found && matches_code_type(*found) ? found : std::nullopt;
+  if (!found || found->file_in_code != offset_in_code("co_filename") ||
+      found->name_in_code != offset_in_code("co_name"))
+    return std::nullopt;
+  found->first_line_in_code = offset_in_code("co_firstlineno");
+  found->lines_in_code = offset_in_code("co_linetable");
+  return found->first_line_in_code != 0 && found->lines_in_code != 0 ? found : std::nullopt;
 }
 
 }  // namespace cumemlab::explain

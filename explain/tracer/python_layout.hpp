@@ -9,8 +9,9 @@ namespace cumemlab::explain {
 struct python_layout {
   int frame_in_thread;
   int frame_in_c_frame;  // Negative where the thread points straight at the frame.
-  int code, previous;
+  int code, previous, instruction;
   int file_in_code, name_in_code;
+  int first_line_in_code = 0, lines_in_code = 0;
 };
 
 // Of the interpreter in this process, which has that version. Empty unless the interpreter bears it out.

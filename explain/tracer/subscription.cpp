@@ -2,6 +2,7 @@
 
 #include <cupti.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
@@ -24,9 +25,33 @@ struct thread_state {
   int depth;
   call* open_call;
   const pool_route* quick_route;  // Of an open pool allocation that may need only the log.
+  std::uint64_t quick_start;      // In ticks.
   call_queue::clock::rep call_start;
 };
 thread_local thread_state this_thread{};
+
+// The processor's counter is cheaper to read than the clock, which a pool's allocation would feel.
+std::uint64_t ticks() {
+#if defined(__x86_64__)
+  return __builtin_ia32_rdtsc();
+#else
+  return std::chrono::nanoseconds(call_queue::clock::now().time_since_epoch()).count();
+#endif
+}
+
+std::uint64_t ticks_in_quick_call = 0;
+
+// The least of several tries, since the thread can be interrupted.
+std::uint64_t ticks_in(call_queue::clock::duration time) {
+  std::uint64_t least = UINT64_MAX;
+  for (int attempt = 0; attempt < 5; ++attempt) {
+    const std::uint64_t start = ticks();
+    for (const auto end = call_queue::clock::now() + time; call_queue::clock::now() < end;) {
+    }
+    least = std::min(least, ticks() - start);
+  }
+  return least;
+}
 
 bool is_timed(const tracer& listener, const call_kind& kind) {
   return listener.watches_stalls && (kind.wait != wait::none || kind.item == item::code);
@@ -52,58 +77,65 @@ call call_of(const call_kind& kind, const CUpti_CallbackData& data) {
 // A free is in the log before its call, since by its return another thread may have the address.
 bool enters_quickly(tracer& listener, const call_kind& kind, const CUpti_CallbackData& data,
                     thread_state& thread) {
-  if (!listener.pool_log.has_routes()) return false;
+  if (kind.subject != nullptr)
+    return listener.first_uses.has_met(kind, std::bit_cast<handle>(data.context),
+                                       kind.subject(data.functionParams));
+  if (kind.requested == nullptr || !listener.pool_log.has_routes()) return false;
   const pool_request request = request_of(kind, data, false);
   if (!kind.allocates_from_pool()) return listener.pool_log.add({request.address});
   thread.quick_route = listener.pool_log.route_of(request);
-  if (thread.quick_route != nullptr) thread.call_start = call_queue::clock::now().time_since_epoch().count();
+  thread.quick_start = ticks();
   return thread.quick_route != nullptr;
 }
 
-// One that failed, or may have grown its pool, is accounted for after all.
-void leave_quickly(tracer& listener, const call_kind& kind, const CUpti_CallbackData& data,
-                   const pool_route& route, call_queue::clock::time_point start) {
-  const CUresult status = *static_cast<const CUresult*>(data.functionReturnValue);
-  if (status == CUDA_SUCCESS && call_queue::clock::now() - start < quick_call) {
-    const pool_request request = request_of(kind, data, true);
-    if (request.bytes == 0 ||
-        listener.pool_log.add({request.address, request.bytes, route, current_caller()}))
-      return;
-  }
+[[gnu::noinline]] void enter_slowly(tracer& listener, const call_kind& kind, const CUpti_CallbackData& data,
+                                    thread_state& thread) {
   call made = call_of(kind, data);
-  if (!listener.enter(made)) return;
-  made.start = start;
-  listener.leave(made, status);
+  if (is_followed(listener, kind) && listener.enter(made)) thread.open_call = new call(std::move(made));
 }
 
-void on_entry(tracer& listener, const call_kind& kind, const CUpti_CallbackData& data, thread_state& thread) {
-  if (kind.requested != nullptr && enters_quickly(listener, kind, data, thread)) return;
-  const auto context = std::bit_cast<handle>(data.context);
-  const bool is_new = kind.subject == nullptr
-                          ? is_followed(listener, kind)
-                          : !listener.first_uses.has_met(kind, context, kind.subject(data.functionParams));
-  if (is_new) {
-    call made = call_of(kind, data);
-    if (listener.enter(made)) thread.open_call = new call(std::move(made));
-  }
-  if (!is_timed(listener, kind)) return;
+[[gnu::noinline]] void start_timing(tracer& listener, const call_kind& kind, thread_state& thread) {
   if (kind.wait == wait::queues || kind.wait == wait::copies)
     listener.queued.fetch_add(1, std::memory_order_relaxed);
   thread.call_start = call_queue::clock::now().time_since_epoch().count();
 }
 
-void on_return(tracer& listener, const call_kind& kind, const CUpti_CallbackData& data,
-               thread_state& thread) {
+CUresult status_of(const CUpti_CallbackData& data) {
+  return *static_cast<const CUresult*>(data.functionReturnValue);
+}
+
+[[gnu::noinline]] void account_after_all(tracer& listener, const call_kind& kind,
+                                         const CUpti_CallbackData& data, bool was_quick) {
+  call made = call_of(kind, data);
+  if (!listener.enter(made)) return;
+  if (!was_quick) made.start -= quick_call;
+  listener.leave(made, status_of(data));
+}
+
+// One that failed, or may have grown its pool, needs more than the log.
+void leave_quickly(tracer& listener, const call_kind& kind, const CUpti_CallbackData& data,
+                   thread_state& thread) {
+  const pool_route& route = *std::exchange(thread.quick_route, nullptr);
+  const bool was_quick = ticks() - thread.quick_start < ticks_in_quick_call;
+  if (was_quick && status_of(data) == CUDA_SUCCESS) {
+    const pool_request request = request_of(kind, data, true);
+    if (request.bytes == 0 ||
+        listener.pool_log.add({request.address, request.bytes, route, current_caller_quickly()}))
+      return;
+  }
+  account_after_all(listener, kind, data, was_quick);
+}
+
+[[gnu::noinline]] void leave_slowly(tracer& listener, const call_kind& kind, const CUpti_CallbackData& data,
+                                    thread_state& thread) {
   using clock = call_queue::clock;
   const clock::time_point start{clock::duration(thread.call_start)};
-  if (thread.quick_route != nullptr)
-    return leave_quickly(listener, kind, data, *std::exchange(thread.quick_route, nullptr), start);
   const clock::duration lasted = is_timed(listener, kind) ? clock::now() - start : clock::duration{};
   const bool loads_code = thread.open_call != nullptr && kind.cost == cost::measured;
   if (thread.open_call != nullptr) {
     const std::unique_ptr<call> made(std::exchange(thread.open_call, nullptr));
     made->parameters = data.functionParams;
-    listener.leave(*made, *static_cast<const CUresult*>(data.functionReturnValue));
+    listener.leave(*made, status_of(data));
   }
   if (lasted < shortest_stall || (!loads_code && kind.wait == wait::none)) return;
   call made = call_of(kind, data);
@@ -111,16 +143,21 @@ void on_return(tracer& listener, const call_kind& kind, const CUpti_CallbackData
   listener.note_stall(made, loads_code, lasted);
 }
 
+// A framework's own code has pushed this out of the processor's caches by the next call. So what most calls
+// need is marked hot, which puts it side by side, and the rest is kept out of line.
 void on_call(tracer& listener, const call_kind& kind, const CUpti_CallbackData& data) {
   thread_state& thread = this_thread;
   if (data.callbackSite == CUPTI_API_ENTER) {
-    if (thread.depth++ == 0) on_entry(listener, kind, data, thread);
+    if (thread.depth++ != 0) return;
+    if (!enters_quickly(listener, kind, data, thread)) enter_slowly(listener, kind, data, thread);
+    if (is_timed(listener, kind)) start_timing(listener, kind, thread);
   } else if (thread.depth > 0 && --thread.depth == 0) {
-    on_return(listener, kind, data, thread);
+    if (thread.quick_route != nullptr) return leave_quickly(listener, kind, data, thread);
+    if (thread.open_call != nullptr || is_timed(listener, kind)) leave_slowly(listener, kind, data, thread);
   }
 }
 
-void on_resource(tracer& listener, CUpti_CallbackId id, const CUpti_ResourceData& data) {
+[[gnu::noinline]] void on_resource(tracer& listener, CUpti_CallbackId id, const CUpti_ResourceData& data) {
   const auto context = std::bit_cast<handle>(data.context);
   if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) return listener.end_context(context);
   if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) {
@@ -132,7 +169,8 @@ void on_resource(tracer& listener, CUpti_CallbackId id, const CUpti_ResourceData
   listener.load_module(context, has_code ? std::string_view(loaded->pCubin, loaded->cubinSize) : "");
 }
 
-void on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
+[[gnu::hot]] void on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                              const void* data) {
   tracer* listener = listening.load(std::memory_order_acquire);
   const tracer_entry entry;
   if (listener == nullptr || !entry) return;
@@ -198,6 +236,7 @@ void subscribe(tracer& listener) {
     require(enable(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE, id));
   // The names past the last one left an error behind, which the program might take for its own.
   CUMEMLAB_FUNCTION(cupti, cuptiGetLastError)();
+  ticks_in_quick_call = ticks_in(quick_call);
   listening = &listener;
 }
 
