@@ -2,6 +2,7 @@
 
 #include <fstream>
 #include <future>
+#include <random>
 #include <set>
 
 #include "tracer/caller.hpp"
@@ -60,6 +61,57 @@ TEST(first_uses, what_is_forgotten_is_new_again) {
   EXPECT_TRUE(uses.has_met(launch, 1, 0));
   uses.forget_all();
   EXPECT_FALSE(uses.has_met(launch, 1, 0));
+}
+
+// What the account makes of a pool's steps.
+struct played_pools {
+  std::map<handle, std::pair<handle, std::int64_t>> blocks;
+  std::map<handle, std::int64_t> live, peak;
+
+  void play(const pool_step& step) {
+    if (step.bytes < 0) {
+      live[blocks.at(step.address).first] -= blocks.at(step.address).second;
+      blocks.erase(step.address);
+      return;
+    }
+    blocks[step.address] = {step.route.pool, step.bytes};
+    peak[step.route.pool] = std::max(peak[step.route.pool], live[step.route.pool] += step.bytes);
+  }
+};
+
+TEST(pool_log, leaves_the_same_blocks_and_peaks_in_fewer_steps) {
+  std::mt19937 random(1);
+  pool_log log;
+  played_pools called, logged;
+  std::size_t steps = 0;
+  constexpr int rounds = 500, calls_in_round = 40;
+  for (int round = 0; round < rounds; ++round) {
+    for (int call = 0; call < calls_in_round; ++call) {
+      pool_step step{1 + random() % 12};
+      if (called.blocks.contains(step.address)) {
+        ASSERT_TRUE(log.add_free(step.address));
+      } else {
+        step.bytes = static_cast<std::int64_t>(1 + random() % 1000);
+        step.route.pool = random() % 10 == 0 ? 1 : 0;
+        ASSERT_TRUE(log.add_allocation(step));
+      }
+      called.play(step);
+    }
+    for (const pool_step& each : log.take()) logged.play(each), ++steps;
+    ASSERT_EQ(logged.blocks, called.blocks);
+    ASSERT_EQ(logged.peak, called.peak);
+    logged.peak = called.peak = {};
+  }
+  EXPECT_LT(steps, std::size_t{rounds} * calls_in_round);
+}
+
+TEST(pool_log, is_never_filled_by_blocks_that_are_soon_freed) {
+  pool_log log;
+  for (handle address = 1; address < 100'000; ++address) {
+    ASSERT_TRUE(log.add_allocation({address + 1, 8}));
+    ASSERT_TRUE(address == 1 || log.add_free(address));
+  }
+  EXPECT_EQ(log.take().size(), 3U);
 }
 
 struct queued_calls : testing::Test {

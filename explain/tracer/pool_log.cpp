@@ -1,12 +1,15 @@
 #include "tracer/pool_log.hpp"
 
+#include <algorithm>
 #include <array>
+#include <span>
 
 namespace cumemlab::explain {
 namespace {
 
 constexpr std::size_t most_steps = 4096;
 constexpr std::size_t steps_worth_taking = most_steps / 4;
+constexpr std::size_t most_looked_back = 8;
 
 struct known_route {
   std::uint64_t era;
@@ -35,17 +38,49 @@ void pool_log::remember(const pool_request& request, const pool_route& route) {
 
 void pool_log::forget_routes() { era_ += era_ % 2; }
 
-[[gnu::hot]] bool pool_log::add(const pool_step& step) {
+[[gnu::hot]] bool pool_log::add_allocation(const pool_step& step) {
   const std::lock_guard lock(mutex_);
-  if (steps_.size() == most_steps) return false;
+  if (steps_.size() >= most_steps) return false;
+  if (step.route != run_.route) end_run();
+  run_ = {step.route, run_.count + 1, std::max<std::int64_t>(run_.below_peak - step.bytes, 0)};
+  append(step);
+  return true;
+}
+
+[[gnu::hot]] bool pool_log::add_free(handle address) {
+  const std::lock_guard lock(mutex_);
+  for (pool_step& each : std::span(steps_).last(std::min(run_.count, most_looked_back))) {
+    if (each.address != address) continue;
+    --run_.count;
+    run_.below_peak += each.bytes;
+    each = steps_.back();
+    steps_.pop_back();
+    return true;
+  }
+  if (steps_.size() >= most_steps) return false;
+  end_run();
+  append({address});
+  return true;
+}
+
+void pool_log::append(const pool_step& step) {
   steps_.push_back(step);
   if (steps_.size() == steps_worth_taking) is_filling_.notify_one();
-  return true;
+}
+
+void pool_log::end_run() {
+  constexpr handle no_address = 0;
+  if (run_.below_peak > 0) {
+    append({no_address, run_.below_peak, run_.route});
+    append({no_address});
+  }
+  run_ = {};
 }
 
 const std::vector<pool_step>& pool_log::take() {
   taken_.clear();
   const std::lock_guard lock(mutex_);
+  end_run();
   steps_.swap(taken_);
   return taken_;
 }

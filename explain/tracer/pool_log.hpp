@@ -21,6 +21,8 @@ struct pool_request {
 struct pool_route {
   int device = 0;
   handle context = 0, pool = 0;
+
+  bool operator==(const pool_route&) const = default;
 };
 
 struct pool_step {
@@ -41,17 +43,31 @@ class pool_log {
   bool has_routes() const { return era_.load(std::memory_order_relaxed) % 2 == 1; }
 
   // False if the log is full.
-  bool add(const pool_step& step);
-  // In order. It is valid until the next call.
+  bool add_allocation(const pool_step& step);
+  bool add_free(handle address);
+  // In an order that leaves the same blocks, and gives each pool the same peak. It is valid until the next
+  // call.
   const std::vector<pool_step>& take();
   // Returns early if the log is filling.
   void wait_until(std::chrono::steady_clock::time_point time);
 
  private:
+  // The last steps, while they are allocations by one route. Most blocks are freed soon, and then just leave
+  // the run. At its end one block, allocated and freed, stands for them all.
+  struct run {
+    pool_route route;
+    std::size_t count = 0;
+    std::int64_t below_peak = 0;
+  };
+
+  void append(const pool_step& step);
+  void end_run();
+
   std::atomic<std::uint64_t> era_ = 0;  // Odd while there are routes. It changes under the tracer's lock.
   std::mutex mutex_;
-  std::condition_variable is_filling_;
+  run run_;
   std::vector<pool_step> steps_, taken_;
+  std::condition_variable is_filling_;
 };
 
 }  // namespace cumemlab::explain

@@ -22,7 +22,7 @@ std::atomic<tracer*> listening = nullptr;
 
 // Plain data, since CUDA is also called while a thread's objects are being destroyed.
 struct thread_state {
-  int depth;
+  int depth;  // Of the open calls, from the first whose return matters.
   call* open_call;
   const pool_route* quick_route;  // Of an open pool allocation that may need only the log.
   std::uint64_t quick_start;      // In ticks.
@@ -82,7 +82,7 @@ bool enters_quickly(tracer& listener, const call_kind& kind, const CUpti_Callbac
                                        kind.subject(data.functionParams));
   if (kind.requested == nullptr || !listener.pool_log.has_routes()) return false;
   const pool_request request = request_of(kind, data, false);
-  if (!kind.allocates_from_pool()) return listener.pool_log.add({request.address});
+  if (!kind.allocates_from_pool()) return listener.pool_log.add_free(request.address);
   thread.quick_route = listener.pool_log.route_of(request);
   thread.quick_start = ticks();
   return thread.quick_route != nullptr;
@@ -120,7 +120,7 @@ void leave_quickly(tracer& listener, const call_kind& kind, const CUpti_Callback
   if (was_quick && status_of(data) == CUDA_SUCCESS) {
     const pool_request request = request_of(kind, data, true);
     if (request.bytes == 0 ||
-        listener.pool_log.add({request.address, request.bytes, route, current_caller_quickly()}))
+        listener.pool_log.add_allocation({request.address, request.bytes, route, current_caller_quickly()}))
       return;
   }
   account_after_all(listener, kind, data, was_quick);
@@ -149,9 +149,13 @@ void on_call(tracer& listener, const call_kind& kind, const CUpti_CallbackData& 
   thread_state& thread = this_thread;
   if (data.callbackSite == CUPTI_API_ENTER) {
     if (thread.depth++ != 0) return;
-    if (!enters_quickly(listener, kind, data, thread)) enter_slowly(listener, kind, data, thread);
+    if (!enters_quickly(listener, kind, data, thread)) {
+      enter_slowly(listener, kind, data, thread);
+    } else if (thread.quick_route == nullptr && !is_timed(listener, kind)) {
+      thread.depth = 0;
+    }
     if (is_timed(listener, kind)) start_timing(listener, kind, thread);
-  } else if (thread.depth > 0 && --thread.depth == 0) {
+  } else if (--thread.depth == 0) {
     if (thread.quick_route != nullptr) return leave_quickly(listener, kind, data, thread);
     if (thread.open_call != nullptr || is_timed(listener, kind)) leave_slowly(listener, kind, data, thread);
   }
@@ -169,8 +173,7 @@ void on_call(tracer& listener, const call_kind& kind, const CUpti_CallbackData& 
   listener.load_module(context, has_code ? std::string_view(loaded->pCubin, loaded->cubinSize) : "");
 }
 
-[[gnu::hot]] void on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId id,
-                              const void* data) {
+[[gnu::hot, gnu::noinline]] void pass_on(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
   tracer* listener = listening.load(std::memory_order_acquire);
   const tracer_entry entry;
   if (listener == nullptr || !entry) return;
@@ -186,6 +189,13 @@ void on_call(tracer& listener, const call_kind& kind, const CUpti_CallbackData& 
     listener->fail(error.what());
   }
   errno = program_errno;
+}
+
+[[gnu::hot]] void on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                              const void* data) {
+  const bool is_return = domain == CUPTI_CB_DOMAIN_DRIVER_API &&
+                         static_cast<const CUpti_CallbackData*>(data)->callbackSite == CUPTI_API_EXIT;
+  if (!is_return || this_thread.depth > 0) pass_on(domain, id, data);
 }
 
 }  // namespace
