@@ -67,4 +67,5 @@ EXPERIMENT("context_restart", /*revision*/ 1, "A context that is reset comes bac
 
   CONTROL("no_reset", reset_and_return, "between=nothing");
   CASE("{between}", reset_and_return, "between=reset|reset_and_set");
+  share_process({reset_and_return});
 }

@@ -122,4 +122,5 @@ EXPERIMENT("eager_allocation", /*revision*/ 1, "Memory is taken at the call, bef
   CASE("malloc_async", allocate_behind_gate, "call=cudaMallocAsync");
   CASE("managed", allocate_behind_gate, "call=cudaMallocManaged");
   CASE("reserved_range", reserve_then_map);
+  share_process({allocate_behind_gate, reserve_then_map});  // Each has another allocator.
 }

@@ -104,4 +104,5 @@ EXPERIMENT("graph_reservation", /*revision*/ 1, "A destroyed graph's memory stay
   meter_control();
   CONTROL("no_graph", without_graph);
   CASE("nodes_{nodes}", graph_lifetime, "nodes=1|1000|5000|10000|20000|50000");
+  share_process({without_graph, graph_lifetime});  // A graph's case ends in a new context.
 }

@@ -42,6 +42,7 @@ void small_survivors(probe::state& state) {
     if (scattered ? i % 512 != 0 : i >= 32) CHECK(cudaFree(blocks[i]));
   }
   meter.total("held_by_survivors");
+  for (std::size_t i = 0; i < 32; ++i) CHECK(cudaFree(blocks[scattered ? i * 512 : i]));
 }
 
 EXPERIMENT("malloc_granularity", /*revision*/ 1, "cudaMalloc can lose half of memory to rounding") {
@@ -56,4 +57,5 @@ EXPERIMENT("malloc_granularity", /*revision*/ 1, "cudaMalloc can lose half of me
   CASE("pool", cost_by_size, "call=cudaMallocAsync");
   CASE("scattered_survivors", small_survivors);
   CASE("survivors_together", small_survivors, "survivors=together");
+  share_process({cost_by_size, small_survivors});
 }

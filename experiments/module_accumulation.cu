@@ -76,4 +76,5 @@ EXPERIMENT("module_accumulation", /*revision*/ 1, "Kernels compiled at run time 
   meter_control();
   CASE("{as}_{instructions}", load_kernels, "as=module|library instructions=256|4096");
   CASE("unloading", load_kernels, "unload=every_50");
+  share_process({load_kernels});
 }

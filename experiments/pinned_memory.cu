@@ -76,4 +76,5 @@ EXPERIMENT("pinned_memory", /*revision*/ 1, "Pinned host memory is invisible in 
   CONTROL("not_pinned", pin_more_and_more, "how=not_pinned");
   CASE("{how}", pin_more_and_more, "how=allocated|registered");
   CASE("{from}", odd_sizes, "from=pieces|one_slab");
+  share_process({pin_more_and_more, odd_sizes});
 }

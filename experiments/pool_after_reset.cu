@@ -73,4 +73,5 @@ EXPERIMENT("pool_after_reset", /*revision*/ 1, "cudaDeviceReset leaves pool memo
   CASE("{pool}_pool", pooled, "pool=default|own");
   CASE("{block}_first", pooled, "block=freed|trimmed");
   CASE("mapped", mapped);
+  share_process({plain, pooled, mapped});
 }

@@ -104,4 +104,5 @@ EXPERIMENT("pool_cross_stream", /*revision*/ 1,
   CONTROL("synchronized", ordered, "free=synchronized");
   CASE("pending", pending);
   CASE("{free}", ordered, "free=awaited|finished");
+  share_process({pending, ordered});
 }

@@ -1,6 +1,8 @@
 // A pool that cannot serve a request first grows as far as it can, and only then refuses. If its release
 // threshold is high it keeps all of that, so one failed cudaMallocAsync can take the whole card.
 
+#include <optional>
+
 #include "probe/arena.hpp"
 #include "probe/child.hpp"
 #include "probe/pools.hpp"
@@ -14,11 +16,12 @@ std::string try_malloc(std::size_t bytes) {
 }
 
 void ask_for_too_much(probe::state& state) {
-  const probe::child other;
   const bool whole_card = state.number("arena_mib") == 0;
+  std::optional<probe::child> other;
+  if (whole_card) other.emplace();
   probe::meter meter(state);
   if (whole_card && meter.has_company()) state.doubt("another process shares the card that this case fills");
-  if (whole_card && other.run([] { return cudaSetDevice(0); }) != cudaSuccess)
+  if (other && other->run([] { return cudaSetDevice(0); }) != cudaSuccess)
     state.skip("a second process cannot use this GPU");
   const probe::arena arena(state);
   probe::set_release_threshold(arena.pool, state.word("threshold") == "max" ? UINT64_MAX : 0);
@@ -38,8 +41,8 @@ void ask_for_too_much(probe::state& state) {
   if (state.word("then") == "trim") CHECK(cudaMemPoolTrimTo(arena.pool, 0));
   state.record("left_in_pool", arena.reserved() - before);
 
-  if (whole_card) {
-    const bool served = other.run([] { return try_malloc(1024 * probe::mib) == "succeeded"; });
+  if (other) {
+    const bool served = other->run([] { return try_malloc(1024 * probe::mib) == "succeeded"; });
     state.record("malloc[by=other_process]", served ? "succeeded" : "out_of_memory");
     state.record("malloc[by=this_process]", try_malloc(1024 * probe::mib));
   }
@@ -63,4 +66,5 @@ EXPERIMENT("pool_refused_request", /*revision*/ 1, "A refused request leaves the
   CASE("trimmed", ask_for_too_much, "then=trim");
   OPT_IN_CASE("whole_card_threshold_{threshold}", ask_for_too_much, "arena_mib=0 threshold=max|0");
   OPT_IN_CASE("whole_card_trimmed", ask_for_too_much, "arena_mib=0 then=trim");
+  share_process({ask_for_too_much});
 }

@@ -25,20 +25,20 @@ void leave_survivors(probe::state& state) {
   probe::create_pool(long_lived);
   const std::string survivors = state.word("survivors");
   const std::size_t blocks = 39 * arena.part / block_bytes;
-  std::vector<void*> temporary;
+  std::vector<void*> temporary, kept;
   for (std::size_t i = 0; i < blocks; ++i) {
     const bool survives = survivors == "together" ? i < (blocks + 15) / 16 : i % 16 == 0;
     void* block = nullptr;
     CHECK(cudaMallocFromPoolAsync(&block, block_bytes,
                                   survives && survivors == "own_pool" ? long_lived : arena.pool, nullptr));
-    if (!survives) temporary.push_back(block);
+    (survives ? kept : temporary).push_back(block);
   }
   for (void* block : temporary) CHECK(cudaFreeAsync(block, nullptr));
   CHECK(cudaDeviceSynchronize());
   state.record("reserved_after_sync", arena.reserved());
   CHECK(cudaMemPoolTrimTo(arena.pool, 0));
   state.record("reserved_after_trim", arena.reserved());
-  state.record("live", (blocks - temporary.size()) * block_bytes);
+  state.record("live", kept.size() * block_bytes);
   meter.total("device_memory_held");
 
   long long parts = 40;
@@ -49,6 +49,8 @@ void leave_survivors(probe::state& state) {
   if (!arena.capped)
     state.record("malloc_of_half", probe::allocation_outcome(cudaMalloc(&beside.handle, 20 * arena.part)));
   probe::doubt_if_crowded(state, meter, arena);
+  for (void* block : kept) CHECK(cudaFreeAsync(block, nullptr));
+  CHECK(cudaDeviceSynchronize());
 }
 
 EXPERIMENT("pool_survivors", /*revision*/ 1, "A few scattered blocks pin a whole pool") {
@@ -65,4 +67,5 @@ EXPERIMENT("pool_survivors", /*revision*/ 1, "A few scattered blocks pin a whole
   CASE("scattered", leave_survivors);
   CASE("own_pool", leave_survivors, "survivors=own_pool");
   OPT_IN_CASE("whole_card", leave_survivors, "arena_mib=0");
+  share_process({leave_survivors});
 }

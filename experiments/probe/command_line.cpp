@@ -71,7 +71,7 @@ int check_driver(const state& state) {
 }
 
 int run_case(const experiment& experiment, const case_description& chosen, const settings& overrides,
-             bool as_json) {
+             bool as_json, bool is_first) {
   // CUDA reads its variables when it initializes, which is still to come.
   for (const auto& [name, value] : chosen.variables) setenv(name.c_str(), value.c_str(), 1);
   std::map<std::string, reading_description> readings;
@@ -79,7 +79,7 @@ int run_case(const experiment& experiment, const case_description& chosen, const
   state state(parameters_of(experiment, chosen, overrides), readings, as_json);
 
   const auto check = [&] { return check_driver(state); };
-  if (const int code = experiment.forks ? child().run(check) : check(); code != 0) return code;
+  if (const int code = experiment.forks && is_first ? child().run(check) : check(); code != 0) return code;
   try {
     chosen.function.run(state);
   } catch (const case_skipped& reason) {
@@ -101,7 +101,8 @@ int run_default_cases(const experiment& experiment, const settings& overrides) {
     if (each.is_opt_in) continue;
     std::cout << "\n" << each.name << (each.is_control ? " (control)" : "") << std::endl;
     const pid_t child = fork();
-    if (child == 0) std::exit(run_case(experiment, each, each.is_control ? settings{} : overrides, false));
+    if (child == 0)
+      std::exit(run_case(experiment, each, each.is_control ? settings{} : overrides, false, true));
     int status = 0;
     const bool exited = child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status);
     if (!exited) std::cout << "  (error: the case crashed)\n";
@@ -151,8 +152,8 @@ int experiment::run(int argc, char** argv) const {
   }
   if (chosen.empty()) return run_default_cases(*this, overrides);
   for (const std::string& each : chosen) {
-    const int code =
-        run_case(*this, *std::ranges::find(cases, each, &case_description::name), overrides, as_json);
+    const int code = run_case(*this, *std::ranges::find(cases, each, &case_description::name), overrides,
+                              as_json, &each == chosen.data());
     if (code != 0) return code;
   }
   return 0;

@@ -91,7 +91,7 @@ class declarations {
   // Leaves CUDA unstarted for each case, which can then fork children that use it.
   void forks() { declared_.forks = true; }
   void library(const char* name, int major, int minor, int patch);
-  // The cases so far with these functions leave nothing behind that another of them could notice.
+  // The cases so far with these functions leave nothing behind that a later one could notice.
   void share_process(std::initializer_list<void (*)(state&)> functions);
 
   // Settings are "size=1|2 call=free CUDA_VARIABLE=x": a case for each combination, with "{size}" in its name

@@ -33,10 +33,14 @@ def time_pytorch() -> None:
     small = torch.zeros(1024, device="cuda")
     large = torch.randn(8192, 8192, device="cuda", dtype=torch.bfloat16)
     loops = {
-        "add_": (lambda: tiny.add_(1), 3000),
-        "small allocating operations": (lambda: (small + 1).relu() * 2, 1500),
-        "GEMM": (lambda: large @ large, 5),
+        "add_": (lambda: tiny.add_(1), 500),
+        "small allocating operations": (lambda: (small + 1).relu() * 2, 300),
+        "GEMM": (lambda: large @ large, 2),
     }
+    for step, count in loops.values():
+        seconds(step, count)
+    # Cores differ too. This binds the looping thread alone.
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     for _ in sys.stdin:
         print(json.dumps({name: seconds(*loop) for name, loop in loops.items()}), flush=True)
 
@@ -86,9 +90,9 @@ def in_turns(ways: list[str], variables: dict[str, str], build: Path) -> list[Ti
     with ExitStack() as stack:
         program = [sys.executable, __file__, "--loops"]
         processes = [stack.enter_context(started(way, program, variables, build)) for way in ways]
-        rounds = [[next_round(each) for each in processes] for _ in range(12)][3:]
+        rounds = [[next_round(each) for each in processes] for _ in range(70)][10:]
     return [
-        {loop: statistics.median(each[i][loop] for each in rounds) for loop in rounds[0][0]}
+        {loop: statistics.mean(each[i][loop] for each in rounds) for loop in rounds[0][0]}
         for i in range(len(ways))
     ]
 
@@ -120,7 +124,7 @@ def main() -> None:
             print(f"{name}: {loop}: {statistics.median(alone) * 1e6:.1f} us")
             for way, times in zip(arguments.ways, traced, strict=True):
                 ratios = sorted(each / plain for each, plain in zip(times, alone, strict=True))
-                print(f"  {way}: {statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})")
+                print(f"  {way}: {statistics.median(ratios):.3f} ({ratios[0]:.2f} to {ratios[-1]:.2f})")
     for way in ("alone", "slow disk"):
         longest = one_by_one([way], [*native, "3"], build)[0]["longest call"]
         print(f"The longest call, {way}: {longest * 1e3:.1f} ms")

@@ -141,6 +141,6 @@ def draw(experiment: Experiment, folder: Path, *, with_panels: bool) -> Drawing:
 
 def draw_all(experiments: list[Experiment], folder: Path, *, with_panels: bool) -> dict[str, Drawing]:
     folder.mkdir(parents=True, exist_ok=True)
-    with ProcessPoolExecutor(min(len(experiments), len(os.sched_getaffinity(0)), 12)) as pool:
+    with ProcessPoolExecutor(min(len(experiments), len(os.sched_getaffinity(0)), 16)) as pool:
         drawings = pool.map(partial(draw, folder=folder, with_panels=with_panels), experiments)
         return {each.name: drawing for each, drawing in zip(experiments, drawings, strict=True)}
