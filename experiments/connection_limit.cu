@@ -61,8 +61,8 @@ EXPERIMENT("connection_limit", /*revision*/ 1, "Only eight streams of dependent 
   CASE("default", count_running);
   CASE("round_by_round", count_running, "order=round_by_round");
   for (const std::string each : {"1", "8", "32"}) {
-    CASE("context_" + each, context_size, "CUDA_DEVICE_MAX_CONNECTIONS=" + each);
     CASE("connections_" + each, count_running, "CUDA_DEVICE_MAX_CONNECTIONS=" + each);
+    CASE("context_" + each, context_size, "CUDA_DEVICE_MAX_CONNECTIONS=" + each);
   }
-  share_process({context_size, count_running});  // A context is read before it is used.
+  share_process({count_running});
 }

@@ -8,33 +8,28 @@
 
 #include "probe/probe.hpp"
 
-constexpr int side = 4096;
+constexpr int side = 4096, strip = 64 * side;  // Matrices are copied in strips of whole columns.
+constexpr float one = 1, zero = 0;
 
 void bare_context(probe::state& state) {
   probe::meter meter(state);
   meter.absolute("context");
 }
 
-// A matrix crosses to and from the host in strips of whole columns.
-constexpr int strip_columns = 64, strip_size = strip_columns * side;
-
 // Whole numbers from -2 to 2, so that every sum in the product is exact. Each strip starts one number later.
 void fill_randomly(float* matrix, unsigned seed) {
-  std::vector<float> numbers(strip_size + side);
-  for (float& value : numbers)
-    value = static_cast<float>(((seed = seed * 1664525 + 1013904223) >> 16) % 5) - 2;
-  for (int i = 0; i < side / strip_columns; ++i)
-    CHECK(cudaMemcpy(matrix + i * strip_size, &numbers[i], strip_size * sizeof(float), cudaMemcpyDefault));
+  std::vector<float> numbers(strip + side);
+  for (float& each : numbers) each = static_cast<float>(((seed = seed * 1664525 + 1013904223) >> 16) % 5) - 2;
+  for (int i = 0; i < side * side; i += strip)
+    CHECK(cudaMemcpy(matrix + i, &numbers[i / strip], strip * sizeof(float), cudaMemcpyDefault));
 }
 
 std::vector<double> times(const float* matrix, const std::vector<double>& vector) {
   std::vector<double> product(side);
-  std::vector<float> strip(strip_size);
-  for (int column = 0; column < side; ++column) {
-    if (column % strip_columns == 0)
-      CHECK(cudaMemcpy(strip.data(), matrix + column * side, strip_size * sizeof(float), cudaMemcpyDefault));
-    const float* values = &strip[column % strip_columns * side];
-    for (int row = 0; row < side; ++row) product[row] += values[row] * vector[column];
+  std::vector<float> copy(strip);
+  for (int i = 0; i < side * side; i += side) {
+    if (i % strip == 0) CHECK(cudaMemcpy(&copy[0], matrix + i, strip * sizeof(float), cudaMemcpyDefault));
+    for (int row = 0; row < side; ++row) product[row] += copy[i % strip + row] * vector[i / side];
   }
   return product;
 }
@@ -47,7 +42,6 @@ const char* verify(const float* a, const float* b, const float* c) {
 }
 
 void gemm(cublasHandle_t handle, cudaDataType type, const void* a, const void* b, void* c) {
-  const float one = 1, zero = 0;
   const double one64 = 1, zero64 = 0;
   if (type == CUDA_R_32F) {
     CHECK(cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, side, side, side, &one, static_cast<const float*>(a),
@@ -69,7 +63,6 @@ void lt_matmul(cublasLtHandle_t handle, const float* a, const float* b, float* c
   probe::owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy> layout;
   CHECK(cublasLtMatmulDescCreate(&operation.handle, CUBLAS_COMPUTE_32F, CUDA_R_32F));
   CHECK(cublasLtMatrixLayoutCreate(&layout.handle, CUDA_R_32F, side, side, side));
-  const float one = 1, zero = 0;
   CHECK(cublasLtMatmul(handle, operation, &one, a, layout, b, layout, &zero, c, layout, c, layout, nullptr,
                        nullptr, 0, nullptr));
   CHECK(cudaDeviceSynchronize());

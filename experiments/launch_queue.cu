@@ -71,12 +71,11 @@ EXPERIMENT("launch_queue", /*revision*/ 1, "A launch blocks the host once the qu
   bytes("context", "In use once the context exists");
   bytes("host_mapped", "Mapped into the process from the driver's devices");
 
-  CASE("context_default", context_size);
-  CASE("default", fill_queue);
   CONTROL("hundred_launches", fill_queue, "launches=100");
-  CASE("context_quarter", context_size, "CUDA_SCALE_LAUNCH_QUEUES=0.25x");
+  CASE("default", fill_queue);
+  CASE("context_default", context_size);
   CASE("quarter", fill_queue, "CUDA_SCALE_LAUNCH_QUEUES=0.25x");
-  CASE("context_fourfold", context_size, "CUDA_SCALE_LAUNCH_QUEUES=4x");
+  CASE("context_quarter", context_size, "CUDA_SCALE_LAUNCH_QUEUES=0.25x");
   CASE("fourfold", fill_queue, "CUDA_SCALE_LAUNCH_QUEUES=4x");
-  share_process({context_size, fill_queue});  // A used queue holds fewer, so the order matters.
+  CASE("context_fourfold", context_size, "CUDA_SCALE_LAUNCH_QUEUES=4x");
 }
