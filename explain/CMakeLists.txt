@@ -34,7 +34,8 @@ cmake_path(GET CUPTI_LIBRARY PARENT_PATH cupti_folder)
 target_compile_definitions(tracer PRIVATE CUMEMLAB_CUPTI_FOLDER="${cupti_folder}")
 set_source_files_properties(tracer/injection.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)  # So that others can link the rest.
 set_target_properties(tracer PROPERTIES POSITION_INDEPENDENT_CODE ON)
-target_compile_options(tracer PRIVATE -fno-semantic-interposition)
+# Each call into another page of code costs a pool's allocation tens of nanoseconds.
+target_compile_options(tracer PRIVATE -fno-plt -fno-semantic-interposition -ftls-model=local-dynamic)
 
 add_library(cumemlab_explain MODULE $<TARGET_OBJECTS:tracer>)
 target_link_libraries(cumemlab_explain PRIVATE tracer)

@@ -25,7 +25,7 @@ handle member_of(const void* parameters, Member Parameters::*member) {
 }
 
 template <auto member>
-handle subject(const void* parameters) {
+[[gnu::hot]] handle subject(const void* parameters) {
   return member_of(parameters, member);
 }
 

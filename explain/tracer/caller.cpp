@@ -178,7 +178,7 @@ struct known_frames {
 };
 
 // CUDA is also called after static objects have been destroyed.
-known_frames& frames() {
+[[gnu::hot]] known_frames& frames() {
   static known_frames* const known = [] {
     auto* made = new known_frames;
     pthread_atfork([] { frames().mutex.lock(); }, [] { frames().mutex.unlock(); },

@@ -63,12 +63,12 @@ void pool_log::forget_routes() { era_ += era_ % 2; }
   return true;
 }
 
-void pool_log::append(const pool_step& step) {
+[[gnu::hot]] void pool_log::append(const pool_step& step) {
   steps_.push_back(step);
   if (steps_.size() == steps_worth_taking) is_filling_.notify_one();
 }
 
-void pool_log::end_run() {
+[[gnu::hot]] void pool_log::end_run() {
   constexpr handle no_address = 0;
   if (run_.below_peak > 0) {
     append({no_address, run_.below_peak, run_.route});

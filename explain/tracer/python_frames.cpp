@@ -137,8 +137,15 @@ python_file file_of(object code) {
                  text_of(field(code, python->layout.name_in_code)).substr(0, 200));
 }
 
+// Text and bytes keep their hash in the same place, once it has been asked for.
+std::uint64_t hash_of(object value, hash_function compute) {
+  constexpr int hash_in_value = 24;
+  const auto kept = value_in<std::uint64_t>(value, hash_in_value);
+  return kept != UINT64_MAX ? kept : compute(value);
+}
+
 // Code comes and goes, in a notebook above all, and its addresses are used again. So the key has all that a
-// site is made of. Python keeps these hashes once they have been asked for.
+// site is made of.
 std::uint64_t key_of(object frame, object code) {
   const python_layout& layout = python->layout;
   std::uint64_t key = 0;
@@ -146,9 +153,9 @@ std::uint64_t key_of(object frame, object code) {
   add(std::bit_cast<std::uint64_t>(code));
   add(value_in<std::uint64_t>(frame, layout.instruction));
   add(value_in<std::uint32_t>(code, layout.first_line_in_code));
-  add(python->hash_text(field(code, layout.file_in_code)));
-  add(python->hash_text(field(code, layout.name_in_code)));
-  add(python->hash_bytes(field(code, layout.lines_in_code)));
+  add(hash_of(field(code, layout.file_in_code), python->hash_text));
+  add(hash_of(field(code, layout.name_in_code), python->hash_text));
+  add(hash_of(field(code, layout.lines_in_code), python->hash_bytes));
   return key;
 }
 
