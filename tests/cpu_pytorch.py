@@ -67,4 +67,6 @@ def explain(script, *options, code=0):
 
 
 def last_look(run):
-    return [each for each in run["processes"][0]["looks"] if each["occasion"] != "peak"][-1]
+    """That of the last failure, if there was one: a routine look can follow it as the program ends."""
+    looks = [each for each in run["processes"][0]["looks"] if each["occasion"] != "peak"]
+    return ([each for each in looks if each["occasion"] == "failure"] or looks)[-1]

@@ -69,6 +69,11 @@ LEAKS = {
         "model = build()\noptimizer = torch.optim.SGD(model.parameters())\ndel model\nsecond = build()",
         ("held", "optimizer", "Delete that optimizer too"),
     ),
+    "a loss that outlives its model": (
+        "build = lambda: torch.nn.Sequential(*[torch.nn.Linear(4096, 4096) for _ in range(11)])\n"
+        "model = build()\nloss = model(torch.ones(4096)).sum()\nloss.backward()\ndel model\nsecond = build()",
+        ("held", "loss", "Delete loss too"),
+    ),
     "a teacher beside a student and its optimizer": (
         "build = lambda: torch.nn.Sequential(*[torch.nn.Linear(4096, 4096) for _ in range(18)])\n"
         "student = build()\noptimizer = torch.optim.SGD(student.parameters())\nteacher = build()",

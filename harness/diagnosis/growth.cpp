@@ -24,10 +24,12 @@ bool was_returned(const holder& before, const holder& now) {
   return before.is_filling && !now.is_filling && !now.site.empty() && function(before) != function(now);
 }
 
-holder largest_outside(const look& seen) {
+// Empty if it is spread over holders, or has been found through a variable after all, as in a graph.
+std::optional<holder> largest_outside(const look& seen) {
   const auto found = std::ranges::find_if(seen.holders, &holder::is_outside);
   if (found != seen.holders.end() && found->bytes * 2 >= seen.outside) return *found;
-  return {.kind = tensor_kind::unseen, .is_outside = true};
+  if (seen.kinds.unseen * 2 < seen.outside) return std::nullopt;
+  return holder{.kind = tensor_kind::unseen, .is_outside = true};
 }
 
 }  // namespace
@@ -62,7 +64,7 @@ std::vector<growth> growing_holders(std::span<const look> looks) {
   std::map<std::tuple<std::string, std::string, bool>, holder_series> all;
   std::size_t number = 0, last_running = 0;
   double until = 0;
-  holder outside = largest_outside({});
+  std::optional<holder> outside = largest_outside({});
   for (const look& each : looks) {
     if (each.occasion == look_occasion::peak || each.stopped_early) continue;
     ++number;
@@ -73,9 +75,11 @@ std::vector<growth> growing_holders(std::span<const look> looks) {
     std::erase_if(holders, [](const holder& one) { return one.is_outside; });
     if (!each.is_quick) outside = largest_outside(each);
     // A model that is being built is in no variable yet.
-    if (outside.kind < tensor_kind::saved) all.erase({"", "", true});
-    outside.bytes = each.outside;
-    if (!each.traits.contains("backward") && !each.traits.contains("stepping")) holders.push_back(outside);
+    if (!outside || outside->kind < tensor_kind::saved) {
+      all.erase({"", "", true});
+    } else if (!each.traits.contains("backward") && !each.traits.contains("stepping")) {
+      holders.emplace_back(*outside).bytes = each.outside;
+    }
     for (const holder& one : holders) {
       if (one.kind < tensor_kind::saved || one.in_call) continue;
       const std::string file = one.site.substr(0, one.site.find(':'));

@@ -36,6 +36,7 @@ class Sorter:
         self._kinds: dict[type, str] = {}
         self._is_layers = cache(partial(is_layers, stacks=stacks))
         self._graphs = Graphs(self._tensor, tally)
+        self._without_module: dict[int, Path] = {}  # Parameters, by id.
         # Parameters, by GPU and bytes at half precision.
         self._castable: Counter[tuple[int, int]] = Counter()
         self.to_come: Counter[int] = Counter()  # Gradients and state that an optimizer has yet to make.
@@ -58,6 +59,9 @@ class Sorter:
         with self._torch._C.DisableTorchFunction(), self._torch._C._DisableTorchDispatch():
             paths = self._with_lone_optimizers(self._with_earlier_models(paths))
             for holder, chain in self._tally.in_time(paths):
+                if holder.is_bare and self._kind_of(type(chain[-1])) == "parameters":
+                    self._without_module[id(chain[-1])] = Path(holder, chain)
+                    continue
                 if self._kind_of(type(chain[-1])) == "optimizer_state":
                     optimizers += [] if self._is_a_kept_copy(holder, chain) else [(chain[-1], holder)]
                     continue
@@ -66,7 +70,10 @@ class Sorter:
                     continue
                 with suppress(RuntimeError):
                     self._sort_one(holder, chain)
-            self._graphs.follow_all(self._claim)
+            self._graphs.follow_all(self._claim, self._claim_leaf)
+            for holder, chain in self._tally.in_time(self._without_module.values()):
+                with suppress(RuntimeError):
+                    self._sort_one(holder, chain)
             for holder in {each.holder for each in paths}:
                 name_keeper(holder, self._stacks)
             for each in optimizers:
@@ -119,6 +126,15 @@ class Sorter:
     def _claim(self, tensor: Any, kind: str, holder: Holder) -> int:
         block = self._block_of(tensor)
         return block.size if block and self._tally.claim(block, kind, holder) else 0
+
+    def _claim_leaf(self, leaf: Any, holder: Holder) -> None:
+        """A graph keeps the parameters of a model that has been deleted, and they keep their gradients."""
+        if holder.variable is None or self._without_module.pop(id(leaf), None) is None:
+            return
+        holder.through = "deleted_model"
+        self._claim(leaf, "data", holder)
+        if (gradient := self._tensor.grad.__get__(leaf)) is not None:
+            self._claim(gradient, "data", holder)
 
     def _sort_one(self, holder: Holder, chain: list[Any]) -> None:
         tensor = chain[-1]

@@ -58,6 +58,18 @@ TEST(growth, outside_the_variables_is_no_leak_once_it_turns_out_to_be_a_model) {
   EXPECT_THAT(growing_as(tensor_kind::parameters), testing::IsEmpty());
 }
 
+TEST(growth, is_put_down_to_native_code_only_if_the_memory_has_no_object) {
+  std::vector<look> looks = looks_with({.is_outside = true});
+  for (look& each : looks) {
+    each.outside = each.holders.back().bytes;
+    each.holders.pop_back();
+    each.is_quick = &each != &looks.back();
+  }
+  EXPECT_THAT(growing_holders(looks), testing::IsEmpty());
+  looks.back().kinds.unseen = looks.back().outside;
+  EXPECT_EQ(growing_holders(looks).at(0).holder.kind, tensor_kind::unseen);
+}
+
 // An 80 GiB card that has refused PyTorch 1 GiB.
 memory_finding first_with(const kind_sizes& kinds, const idle_cache& cache = {}, std::int64_t to_come = 0,
                           const std::vector<holder>& holders = {}) {
