@@ -149,6 +149,20 @@ def test_a_burst_of_pool_calls_is_accounted_for():
     """)
 
 
+@pytest.mark.unsanitized
+def test_a_library_in_an_unloaded_ones_place_has_its_own_pool_blocks():
+    explain("""
+        import _ctypes, ctypes
+        allocate = ctypes.CDLL("libcuda.so.1").fake_pool_alloc
+        for name in ("libcublas.so.0", "libtorch_cuda.so"):
+            library = ctypes.CDLL(name)
+            time.sleep(0.5)
+            for _ in range(3): library.call_through(allocate, ctypes.c_longlong(MIB), ctypes.c_longlong(3))
+            _ctypes.dlclose(library._handle)
+        assert cumemlab.ledger().total(item="pool", owner="PyTorch") == 3 * MIB
+    """)
+
+
 @pytest.mark.parametrize("wait", ["synchronize", "wait_for_event"])
 def test_slow_pool_calls_share_a_few_readings_and_lose_no_peak(wait):
     told = explain(f"""
