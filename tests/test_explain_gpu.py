@@ -107,6 +107,24 @@ def test_a_program_with_many_libraries_is_all_but_explained(tmp_path, monkeypatc
     assert abs(total(marks["after"], item="unexplained")) <= marks["after"]["meter"] / 100
 
 
+IN_NEWER_CALLS = """batch_copy_source conditional_graph_allocation context_restart green_context host_pools
+    ipc_eligibility managed_memory"""
+
+
+@pytest.mark.skipif(os.environ.get("CUMEMLAB_OPT_IN") != "1", reason="set CUMEMLAB_OPT_IN=1 to ask for them")
+@pytest.mark.parametrize(
+    "name", [*IN_NEWER_CALLS.split(), *sorted(each.stem for each in PROJECT.glob("experiments/*.py"))]
+)
+def test_each_case_of_an_experiment_is_all_but_explained_at_its_peak(tmp_path, name):
+    experiment = BUILD / "libexec/cumemlab/experiments" / name
+    if '"lacks"' in subprocess.check_output([experiment, "--describe"], text=True):
+        pytest.skip("its framework is missing")
+    cumemlab("explain", "-o", tmp_path, "--", experiment)
+    processes = json.loads((tmp_path / "timeline.json").read_text())["processes"]
+    peaks = [device["peak"]["ledger"] for each in processes for device in each["devices"]]
+    assert max(abs(total(each, item="unexplained")) / max(each["meter"], 1) for each in peaks) <= 0.01
+
+
 @needs_torch
 def test_running_out_of_memory_and_being_killed_lose_nothing():
     told = cumemlab("explain", "--", sys.executable, TORCH_PROGRAMS, "killed", code=-9).stderr
