@@ -182,8 +182,13 @@ def test_a_call_of_a_class_is_at_the_line_that_made_it(tmp_path, packages, pytho
     assert f"<string>:{PRELUDE.count(chr(10)) + 2} in <module>" in said
 
 
-@pytest.mark.unsanitized
-@pytest.mark.parametrize("python", sorted(filter(os.path.exists, PYTHONS)))
+@pytest.mark.parametrize(
+    "python",
+    [
+        pytest.param(each, marks=[] if each == sys.executable else pytest.mark.unsanitized)
+        for each in sorted(filter(os.path.exists, PYTHONS))
+    ],
+)
 @pytest.mark.parametrize(
     "change",
     [
@@ -202,7 +207,7 @@ def test_code_that_comes_and_goes_keeps_its_own_name_and_line(packages, python, 
             exec({change})
         assert len(cumemlab.ledger().sites_of(owner="PyTorch")) == 12
     """)
-    cumemlab("explain", "--", python, "-c", PRELUDE + script)
+    cumemlab("explain", "--", *sanitized(python, "-c", PRELUDE + script))
 
 
 def test_a_library_that_calls_through_a_binding_has_its_own_name(packages):

@@ -41,16 +41,17 @@ class Graphs:
             self._tops.setdefault(holder, []).append((node, self._tensor.dim(tensor) == 0))
         return node
 
-    def follow_all(self, claim: ClaimTensor, claim_leaf: Callable[[Any, Holder], None]) -> None:
+    def follow_all(self, claim: ClaimTensor, claim_leaf: Callable[[Any, Holder], None] | None) -> None:
         tops = self._tops
         # A container has the better claim than a variable with its last item, and a state than a loss.
         for holder in sorted(
             tops, key=lambda each: (each.held, each.is_bare, -len(tops[each]), each.owner is None)
         ):
             self._follow_graphs(holder, tops[holder], claim)
-            for node in self._tally.in_time(self._uses):
-                if class_name(type(node)) == "AccumulateGrad":
-                    claim_leaf(node.variable, holder)
+            if claim_leaf is not None:
+                for node in self._tally.in_time(self._uses):
+                    if class_name(type(node)) == "AccumulateGrad":
+                        claim_leaf(node.variable, holder)
             # One pass through a model uses each parameter once, or twice where weights are tied.
             uses = [count for node, count in self._uses.items() if is_parameters(node)]
             is_one_pass = len(uses) > 2 and max(uses) <= 2

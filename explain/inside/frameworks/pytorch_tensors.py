@@ -70,7 +70,7 @@ class Sorter:
                     continue
                 with suppress(RuntimeError):
                     self._sort_one(holder, chain)
-            self._graphs.follow_all(self._claim, self._claim_leaf)
+            self._graphs.follow_all(self._claim, self._claim_leaf if self._without_module else None)
             for holder, chain in self._tally.in_time(self._without_module.values()):
                 with suppress(RuntimeError):
                     self._sort_one(holder, chain)
